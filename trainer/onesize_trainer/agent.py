@@ -24,6 +24,10 @@ _NORMALISED_BOUND = 10.0
 TRAINING_DTYPE = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
+def dtype_on(device: torch.device) -> torch.dtype:
+    return TRAINING_DTYPE if device.type == "cpu" else torch.float32
+
+
 class Mlp(nn.Module):
     def __init__(self, sizes: tuple[int, ...], last_gain: float, generator: torch.Generator) -> None:
         super().__init__()
@@ -35,11 +39,15 @@ class Mlp(nn.Module):
         self.biases = nn.ParameterList(torch.zeros(1, 1, size) for size in sizes[1:])
 
     def forward(self, x: Tensor) -> Tensor:
+        return self.unrounded(x).float()
+
+    def unrounded(self, x: Tensor) -> Tensor:
+        """The output in the input's type."""
         # Iterating over a ParameterList costs as much as a small layer does.
         layers = zip(self.weights.parameters(False), self.biases.parameters(False), strict=True)
         for layer, (weight, bias) in enumerate(layers):
             x = torch.baddbmm(bias.to(x.dtype), x.relu_() if layer else x, weight.to(x.dtype))
-        return x.float()
+        return x
 
 
 class Moments(nn.Module):
@@ -59,13 +67,30 @@ class Moments(nn.Module):
     def std(self) -> Tensor:
         return (self.variance + 1e-6).sqrt()
 
-    def update(self, rows: Tensor, least_share: float = 0.0) -> None:
+    def scaled(self, rows: Tensor) -> Tensor:
+        """For rows of all the columns, or of the first ones."""
+        width = rows.shape[-1]
+        scaled = (rows - self.mean[:width]) * (1 / self.std[:width])
+        return scaled.clamp_(-_NORMALISED_BOUND, _NORMALISED_BOUND)
+
+    def update(self, rows: Tensor, least_share: float = 0.0, mirror: Tensor | None = None) -> None:
         self.count += len(rows)
         share = max(len(rows) / self.count.item(), least_share)
         mean = rows.mean(0)
         variance, shift = (rows - mean).square().mean(0), mean - self.mean
         self.variance += share * (variance - self.variance + (1 - share) * shift**2)
         self.mean += share * shift
+        if mirror is not None:
+            self.mean[: len(mirror)] *= mirror > 0  # or the mirror would not pass through zero
+
+
+@torch.no_grad()
+def track_returns(moments: Moments, critic: Mlp, returns: Tensor) -> None:
+    """Keep the critic's targets near unit size without changing what it predicts (PopArt)."""
+    mean, std = moments.mean.clone(), moments.std
+    moments.update(returns.reshape(-1, 1), least_share=0.05)
+    critic.weights[-1].mul_(std / moments.std)
+    critic.biases[-1].mul_(std).add_(mean - moments.mean).div_(moments.std)
 
 
 class Gaussian(nn.Module):
@@ -86,7 +111,9 @@ class Gaussian(nn.Module):
         self.register_buffer("high", torch.tensor(space.high, dtype=torch.float32))
 
     def sample(self, output: Tensor, generator: torch.Generator) -> Tensor:
-        return torch.addcmul(output, torch.randn(output.shape, generator=generator), self.log_std.exp())
+        # Chance is always drawn on the processor, so that a checkpoint goes on on any device.
+        noise = torch.randn(output.shape, generator=generator).to(output.device)
+        return torch.addcmul(output, noise, self.log_std.exp())
 
     def best(self, output: Tensor) -> Tensor:
         return output
@@ -112,7 +139,8 @@ class Categorical(nn.Module):
         self.width, self.first = int(space.n), int(space.start)
 
     def sample(self, output: Tensor, generator: torch.Generator) -> Tensor:
-        return self.best(output - torch.empty_like(output).exponential_(generator=generator).log())
+        noise = torch.empty_like(output, device="cpu").exponential_(generator=generator)
+        return self.best(output - noise.to(output.device).log())
 
     def best(self, output: Tensor) -> Tensor:
         return output.argmax(-1, keepdim=True)
@@ -129,8 +157,16 @@ class Categorical(nn.Module):
 
     def from_env(self, action: Tensor) -> Tensor:
         """One-hot less its mean, so that a mirror's change of sign swaps two actions."""
-        chosen = action[..., None] == torch.arange(self.first, self.first + self.width)
+        chosen = action[..., None] == torch.arange(self.first, self.first + self.width, device=action.device)
         return chosen.float() - 1 / self.width
+
+
+def head_for(space: gym.Space[Any], settings: PpoSettings) -> Gaussian | Categorical:
+    if isinstance(space, gym.spaces.Box):
+        return Gaussian(space, settings)
+    if isinstance(space, gym.spaces.Discrete):
+        return Categorical(space)
+    raise InputError(f"actions must be a Box or Discrete space, not {space}")
 
 
 class Actor(nn.Module):
@@ -151,13 +187,7 @@ class Actor(nn.Module):
         mirror: tuple[float, ...],
     ) -> None:
         super().__init__()
-        self.head: Gaussian | Categorical
-        if isinstance(space, gym.spaces.Box):
-            self.head = Gaussian(space, settings)
-        elif isinstance(space, gym.spaces.Discrete):
-            self.head = Categorical(space)
-        else:
-            raise InputError(f"actions must be a Box or Discrete space, not {space}")
+        self.head = head_for(space, settings)
         self.advised = self.head.width if expert else 0
         self.seen = self.advised + seen
         self.net = Mlp((self.seen, *settings.hidden, self.head.width), 0.01, generator)
@@ -196,38 +226,36 @@ class Agent(nn.Module):
     def copies(self) -> int:
         return len(self.critic.biases[0])
 
+    @property
+    def head(self) -> Gaussian | Categorical:
+        return self.actor.head
+
+    def parts(self) -> dict[str, nn.Module]:
+        return {"actor": self.actor, "critic": self.critic}
+
     def copied(self, copies: int) -> "Agent":
         many = copy.deepcopy(self)
         for parameter in many.parameters():
             parameter.data, parameter.grad = parameter.data.repeat(copies, 1, 1), None
         return many
 
-    def inputs(self, rows: Tensor, advice: Tensor | None, dtype: torch.dtype = TRAINING_DTYPE) -> Tensor:
+    def inputs(self, rows: Tensor, advice: Tensor | None, dtype: torch.dtype | None = None) -> Tensor:
         """The nets' input for an environment's rows, or their first columns, and the expert's actions."""
-        width = rows.shape[-1]
-        scaled = (rows - self.observations.mean[:width]) * (1 / self.observations.std[:width])
-        scaled = scaled.clamp_(-_NORMALISED_BOUND, _NORMALISED_BOUND)
+        width, scaled = rows.shape[-1], self.observations.scaled(rows)
         if advice is not None:
             scaled = torch.cat([self.actor.head.from_env(advice), scaled], -1)
-        return scaled.to(dtype).view(self.copies, -1, self.actor.advised + width)
+        return scaled.to(dtype or dtype_on(rows.device)).view(self.copies, -1, self.actor.advised + width)
 
     def value(self, inputs: Tensor) -> Tensor:
         return self.critic(inputs)[..., 0] * self.returns.std + self.returns.mean
 
     def track_observations(self, rows: Tensor) -> None:
-        self.observations.update(rows)
-        mirror = self.actor.mirror[self.actor.advised :]
-        self.observations.mean[: len(mirror)] *= mirror > 0  # or the mirror would not pass through zero
+        self.observations.update(rows, mirror=self.actor.mirror[self.actor.advised :])
 
-    @torch.no_grad()
     def track_returns(self, returns: Tensor) -> None:
-        """Keep the critic's targets near unit size without changing what it predicts (PopArt)."""
-        mean, std = self.returns.mean.clone(), self.returns.std
-        self.returns.update(returns.reshape(-1, 1), least_share=0.05)
-        self.critic.weights[-1].mul_(std / self.returns.std)
-        self.critic.biases[-1].mul_(std).add_(mean - self.returns.mean).div_(self.returns.std)
+        track_returns(self.returns, self.critic, returns)
 
 
 def to_numpy(actions: Tensor) -> np.ndarray[Any, Any]:
     """Join the copies' rows again."""
-    return actions.flatten(0, 1).numpy()
+    return actions.flatten(0, 1).cpu().numpy()

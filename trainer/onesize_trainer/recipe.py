@@ -43,6 +43,21 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True)
+class MemorySettings:
+    """A recurrent agent's sizes, which by default are the bi-hemispheric paper's, and its trials."""
+
+    observation: int = 64  # these three are embeddings; one of no width is not read
+    action: int = 32
+    reward: int = 32
+    state: int = 128
+    hidden: int = 512
+    episodes: int = 10  # of a trial, through which the state is kept
+    privileged: bool = False  # whether the critic is a net apart, which sees the state and all columns
+    value_weight: float = 0.5
+    unread: tuple[int, ...] = ()  # features that the actor is not to know
+
+
+@dataclass(frozen=True)
 class PpoSettings:
     envs: int = 1024
     horizon: int = 32
@@ -63,6 +78,7 @@ class PpoSettings:
     final_std: float | None = (
         None  # with this, exploration shrinks to it on a schedule instead of being learned
     )
+    memory: MemorySettings | None = None  # for a recurrent agent, whose gradients reach back over a chunk
 
 
 @dataclass(frozen=True)

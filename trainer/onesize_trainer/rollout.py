@@ -11,7 +11,9 @@ from torch import Tensor
 
 from onesize.policy_file import Graph
 from onesize_trainer.agent import Agent, to_numpy
+from onesize_trainer.recall import Recall, Remembered
 from onesize_trainer.recipe import Env, PpoSettings
+from onesize_trainer.recurrent import Recurrent
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Batch:
     rows: Tensor  # a sample of raw observations, for the normaliser
     mean_reward: float
     failure_rate: float  # terminations for each step
+    rewards: Tensor
+    memory: Remembered | None
 
 
 def advantages_of(
@@ -41,6 +45,39 @@ def advantages_of(
     return advantages
 
 
+class _Reflex:
+    """What `Recall` is to a recurrent agent, for one that remembers nothing."""
+
+    def __init__(self, agent: Agent, expert: Graph | None, generator: torch.Generator | None) -> None:
+        """Without a generator it does not explore."""
+        self.agent, self.expert, self.generator = agent, expert, generator
+        self.device = agent.returns.mean.device
+        self._steps: list[tuple[Tensor, Tensor, Tensor]] = []
+
+    def inputs(self, rows: NDArray[Any]) -> Tensor:
+        rows = rows.astype(np.float32, copy=False)
+        advice = None
+        if self.expert is not None:
+            advice = torch.from_numpy(self.expert.run(rows[:, : self.expert.input.shape[1]])).to(self.device)
+        return self.agent.inputs(torch.from_numpy(rows).to(self.device), advice)
+
+    def act(self, rows: NDArray[Any]) -> Tensor:
+        head, inputs = self.agent.head, self.inputs(rows)
+        output = self.agent.actor(inputs)
+        choice = head.sample(output, self.generator) if self.generator else head.best(output)
+        self._steps.append((inputs, output, choice))
+        return head.to_env(choice)
+
+    def note(self, outcome: NDArray[Any], last: NDArray[Any] | None) -> Tensor | None:
+        return None if last is None else self.agent.value(self.inputs(last))
+
+    def finish(self, rows: NDArray[Any]) -> tuple[Tensor, Tensor, Tensor, Tensor, None, None]:
+        seen, outputs, choices = map(torch.stack, zip(*self._steps, strict=True))
+        by_copy = torch.cat([seen, self.inputs(rows)[None]]).transpose(0, 1)
+        values = self.agent.value(by_copy.flatten(1, 2)).view(by_copy.shape[:3]).transpose(0, 1)
+        return seen, outputs, choices, values, None, None
+
+
 class Collector:
     def __init__(self, env: Env, expert: Graph | None, generator: torch.Generator) -> None:
         self.env, self.expert, self.generator = env, expert, generator
@@ -50,13 +87,16 @@ class Collector:
     def reset(self, seed: int, points: NDArray[np.float64] | None = None) -> None:
         self.rows, _ = self.env.reset(seed=seed, options=None if points is None else {"points": points})
         self._restarting = np.zeros(self.env.num_envs, bool)
+        self.recall: Recall | None = None
 
-    def _inputs(self, agent: Agent, rows: NDArray[Any]) -> Tensor:
-        rows = rows.astype(np.float32, copy=False)
-        advice = None
-        if self.expert is not None:
-            advice = torch.from_numpy(self.expert.run(rows[:, : self.expert.input.shape[1]]))
-        return agent.inputs(torch.from_numpy(rows), advice)
+    def _player(self, agent: Agent | Recurrent, settings: PpoSettings, explore: bool) -> _Reflex | Recall:
+        if isinstance(agent, Agent):
+            return _Reflex(agent, self.expert, self.generator if explore else None)
+        if self.recall is None or self.recall.agent is not agent:
+            late = self._mode == AutoresetMode.NEXT_STEP
+            self.recall = Recall(agent, self.env.num_envs, self.generator, late)
+        self.recall.begin(settings, explore)
+        return self.recall
 
     def _step(self, actions: Tensor) -> tuple[NDArray[Any], NDArray[Any] | None]:
         """Rows of reward, terminated, truncated and valid; and last observations, if a restart hid some."""
@@ -74,38 +114,36 @@ class Collector:
         return outcome, last
 
     @torch.no_grad()
-    def collect(self, agent: Agent, settings: PpoSettings) -> Batch:
-        head, steps = agent.actor.head, []
+    def collect(self, agent: Agent | Recurrent, settings: PpoSettings, explore: bool = True) -> Batch:
+        player = self._player(agent, settings, explore)
         last_values: dict[int, Tensor] = {}
-        sampled = []
-        inputs = self._inputs(agent, self.rows)
+        sampled, steps = [], []
         for step in range(settings.horizon):
             if step % 4 == 0:
-                sampled.append(torch.tensor(self.rows, dtype=torch.float32))
-            output = agent.actor(inputs)
-            choice = head.sample(output, self.generator)
-            outcome, last = self._step(head.to_env(choice))
-            if last is not None:
-                last_values[step] = agent.value(self._inputs(agent, last))
-            steps.append((inputs, output, choice, torch.from_numpy(outcome)))
-            inputs = self._inputs(agent, self.rows)
+                sampled.append(torch.tensor(self.rows, dtype=torch.float32, device=player.device))
+            outcome, last = self._step(player.act(self.rows))
+            if (value := player.note(outcome, last)) is not None:
+                last_values[step] = value
+            steps.append(outcome)
 
-        seen, outputs, choices, outcomes = (torch.stack(column) for column in zip(*steps, strict=True))
-        rewards, terminated, truncated, valid = outcomes.view(len(steps), 4, agent.copies, -1).unbind(1)
-        by_copy = torch.cat([seen, inputs[None]]).transpose(0, 1)
-        values = agent.value(by_copy.flatten(1, 2)).view(by_copy.shape[:3]).transpose(0, 1)
+        seen, outputs, choices, values, runs_on, memory = player.finish(self.rows)
+        outcomes = torch.from_numpy(np.stack(steps)).to(player.device)
+        rewards, terminated, truncated, valid = outcomes.view(len(steps), 4, *values.shape[1:]).unbind(1)
         next_values = values[1:].clone()
         for step, value in last_values.items():
             next_values[step] = value
-        goes_on = (1 - terminated) * (1 - truncated) * valid
+        adds_up = goes_on = (1 - terminated) * (1 - truncated) * valid
+        if runs_on is not None:
+            # What an episode finds out pays off in the trial's later ones. A failure still ends the return.
+            adds_up, next_values = goes_on.maximum(runs_on), values[1:].where(runs_on > 0, next_values)
         advantages = advantages_of(
-            rewards, values[:-1], next_values * (1 - terminated), goes_on, settings.gamma, settings.gae_lambda
+            rewards, values[:-1], next_values * (1 - terminated), adds_up, settings.gamma, settings.gae_lambda
         )
         count = valid.sum().clamp(min=1)
         return Batch(
             inputs=seen,
             choices=choices,
-            log_probs=head.log_prob(outputs, choices),
+            log_probs=agent.head.log_prob(outputs, choices),
             advantages=advantages * valid,
             returns=advantages * valid + values[:-1],
             valid=valid,
@@ -113,6 +151,8 @@ class Collector:
             rows=torch.cat(sampled),
             mean_reward=float(rewards.sum() / count),
             failure_rate=float(terminated.sum() / count),
+            rewards=rewards,
+            memory=memory,
         )
 
     @torch.no_grad()
@@ -128,8 +168,7 @@ class Collector:
         total, counted, returns, won = np.zeros((4, self.env.num_envs))
         alive, timed_out = np.ones(self.env.num_envs), np.zeros(self.env.num_envs, bool)
         for _ in range(steps):
-            head = agent.actor.head
-            outcome, _ = self._step(head.to_env(head.best(agent.actor(self._inputs(agent, self.rows)))))
+            outcome, _ = self._step(_Reflex(agent, self.expert, None).act(self.rows))
             reward, terminated, truncated, _ = outcome
             running = alive * ~timed_out
             total += running * (reward - low) / (high - low)
