@@ -14,6 +14,7 @@ EXTRAS = {
     "matplotlib": "plots",
     "Box2D": "box2d",
     "ray": "cluster",
+    **dict.fromkeys(["metaworld", "mujoco"], "metaworld"),
     **dict.fromkeys(["mpremote", "platformio", "SCons"], "firmware"),
     **dict.fromkeys(["defusedxml", "trimesh", "xacro", "yourdfpy"], "urdf"),
     **dict.fromkeys(["ezdxf", "manifold3d"], "cad"),
