@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
 
 from onesize import estimator, faults, observation
 from onesize.body import Body
-from onesize.estimator import STILL_FRAMES, Estimate
+from onesize.estimator import BLIND_IMU_HEIGHT_M, STILL_FRAMES, Estimate
 from onesize.excite import Excited
 from onesize.limits import limits_of
 from onesize.lqr import Lqr
@@ -37,6 +38,7 @@ class Controller:
         self._units = limits_of(body)
         if not policy.body_units:
             observation.use_fixed_units(self._units)
+        self._estimated_body = replace(body, imu_height_m=BLIND_IMU_HEIGHT_M) if policy.blind else body
         self._batch = np.zeros((1, len(observation.LAYOUT)), np.float32)
         self._row = self._batch[0].copy()
         # Single items are several times quicker through a memoryview, and come as double-precision floats.
@@ -75,7 +77,7 @@ class Controller:
             estimator.settle(self.estimate, reading._replace(dt_s=math.inf) if first else reading)
             self._note_rest(reading)
             return
-        estimator.update(self.estimate, reading, self.body)
+        estimator.update(self.estimate, reading, self._estimated_body)
         found = faults.check(self._watch, reading, self.estimate, self.body, self.limits, *self._duty)
         self._fault = self._fault or faults.NAMES[found]
         self._duty = None

@@ -31,7 +31,7 @@ _REWARDED = [obs.SPEED_ERROR, obs.POSITION_ERROR, obs.TURN_ERROR, obs.HEADING_ER
 class _Agent:
     """Stands in for the policy, which is the environment's caller."""
 
-    body_units = True
+    body_units, blind = True, False
     identity = "gymnasium"
 
     def __init__(self, max_delay_s: float) -> None:

@@ -23,6 +23,7 @@ SPEED_LAG_S = 0.08  # speed follows the IMU below this time scale, and the wheel
 YAW_BIAS_GAIN = 0.2
 SETTLE_S = 0.25
 BATTERY_LAG_S = 0.5
+BLIND_IMU_HEIGHT_M = 0.05  # assumed for a policy that is not to know the body's heights
 
 
 @dataclass(slots=True)

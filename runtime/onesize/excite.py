@@ -31,7 +31,7 @@ class Excited:
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self.body_units, self.max_delay_s = policy.body_units, policy.max_delay_s
-        self.identity = policy.identity
+        self.identity, self.blind = policy.identity, policy.blind
         self.added = (0.0, 0.0)  # to the last (forward, turn)
         self._signal = np.stack([FORWARD_RMS * _multisine(FORWARD_HZ), TURN_RMS * _multisine(TURN_HZ)], 1)
         self._scale = 0.0

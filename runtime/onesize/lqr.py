@@ -104,6 +104,7 @@ def _balance_flow(body: Body, units: Limits) -> Matrices:
 
 class Lqr:
     max_delay_s = 0.04
+    blind = False
 
     def __init__(self, delay_s: float, fixed: bool = False, tuning: Tuning | None = None) -> None:
         self.tuning = tuning or (FIXED_GAIN if fixed else OWN_GAINS)

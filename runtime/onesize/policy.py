@@ -12,13 +12,15 @@ from onesize.errors import InputError
 from onesize.limits import NOMINAL_DELAY_S, limits_of, why_infeasible
 from onesize.lqr import Lqr
 from onesize.observation import Floats
-from onesize.policy_file import read_policy_file
+from onesize.policy_file import Memory, read_policy_file
 
 SHIPPED = Path(__file__).parent / "policies" / "balancer.onnx"
+BLIND = SHIPPED.with_name("blind.onnx")
 
 
 class Policy(Protocol):
     body_units: bool
+    blind: bool
     max_delay_s: float
     identity: str  # a file's SHA-256, or a baseline's name
 
@@ -47,9 +49,10 @@ class Network:
         if not told.ranges.keys() >= {"delay_s", *observation.MORPHOLOGY}:
             raise InputError(f"policy file {path} does not state its trained ranges. Export it again")
         self._output = self.graph.outputs.index("expert_action") if expert else 0
-        self.body_units = told.body_units
+        self.body_units, self.blind = told.body_units, told.blind
         self.max_delay_s = told.ranges["delay_s"][1]
         self.identity = self.graph.sha256 + ("/expert" if expert else "")
+        self._memory: Memory | None = None
 
     def why_outside(self, body: Body) -> str | None:
         seen = np.zeros(len(observation.LAYOUT), np.float32)
@@ -63,19 +66,21 @@ class Network:
         return None
 
     def reset(self, bodies: Sequence[Body]) -> None:
-        """The network's only memory is the observation."""
+        self._memory = Memory(self.graph, len(bodies)) if self.graph.state_size else None
 
     def act(self, observations: Floats) -> Floats:
+        if self._memory:
+            return self._memory.step(observations)
         return self.graph.run(observations, self._output)
 
 
 def open_policy(name: str | None, delay_s: float = NOMINAL_DELAY_S) -> Policy:
-    """The shipped policy, a baseline by name, or a file. An LQR is designed for this delay."""
+    """The shipped policy, the blind one, a baseline by name, or a file. An LQR is designed for this delay."""
     if name in ("lqr", "lqr-fixed"):
         return Lqr(delay_s, fixed=name == "lqr-fixed")
     if name in (None, "expert"):
         return Network(SHIPPED, expert=name == "expert")
-    return Network(Path(str(name)))
+    return Network(BLIND if name == "blind" else Path(str(name)))
 
 
 def load_policy(name: str | None, body: Body, delay_s: float = NOMINAL_DELAY_S) -> Policy:

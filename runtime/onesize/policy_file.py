@@ -15,7 +15,7 @@ from onesize.errors import InputError
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Only a recurrent policy needs 2. The others are written as 1, which every release reads.
 METADATA_KEY = "onesize"
 MAX_BYTES = 64 * 2**20
 TOLERANCE = 1e-4  # of the test vectors: processors round differently
@@ -35,6 +35,9 @@ class Description(Version, frozen=True):
     command: str  # the one that made the policy
     test_observations: list[list[float]]
     test_actions: list[list[float]]
+    # A recurrent policy's test vectors are one episode, with the reward before each step.
+    test_rewards: list[float] = []
+    blind: bool = False  # whether even the estimator is to know nothing of the body's heights
 
 
 class Graph:
@@ -49,6 +52,10 @@ class Graph:
         self.session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
         self.input = self.session.get_inputs()[0]
         self.outputs = [output.name for output in self.session.get_outputs()]
+        shapes = {each.name: each.shape for each in self.session.get_inputs()}
+        self.state_size: int = (
+            shapes["state"][-1] if "next_state" in self.outputs and "state" in shapes else 0
+        )
 
     @classmethod
     def read(cls, path: Path) -> "Graph":
@@ -69,7 +76,41 @@ class Graph:
         return hashlib.sha256(self.content).hexdigest()
 
     def run(self, observations: NDArray[np.float32], output: int = 0) -> NDArray[Any]:
+        """This keeps nothing, so to a recurrent graph each call is a first step: see `Memory`."""
+        if self.state_size:
+            return Memory(self, len(observations)).step(observations)
         return self.session.run([self.outputs[output]], {self.input.name: observations})[0]
+
+
+class Memory:
+    """A recurrent graph's state for some rows, from the start of a trial.
+
+    Between steps the caller may set `reward` to the last step's, and `first` to 1 where an episode begins.
+    """
+
+    def __init__(self, graph: Graph, rows: int) -> None:
+        self.graph = graph
+        self.state = np.zeros((rows, graph.state_size), np.float32)
+        self.reward, self.first = np.zeros(rows, np.float32), np.ones(rows, np.float32)
+
+    def step(self, observations: NDArray[np.float32]) -> NDArray[Any]:
+        inputs = {
+            "observation": observations,
+            "state": self.state,
+            "reward": self.reward,
+            "first": self.first,
+        }
+        actions, self.state = self.graph.session.run(["action", "next_state"], inputs)
+        self.first.fill(0)
+        return actions
+
+
+def run_episode(graph: Graph, observations: NDArray[np.float32], rewards: list[float]) -> NDArray[Any]:
+    """A recurrent graph's actions for one row's steps, given the reward before each."""
+    memory, actions = Memory(graph, 1), []
+    for observation, memory.reward[0] in zip(observations, rewards, strict=True):
+        actions.append(memory.step(observation[None]))
+    return np.concatenate(actions)
 
 
 def read_policy_file(path: Path) -> tuple[Graph, Description]:
@@ -89,7 +130,8 @@ def read_policy_file(path: Path) -> tuple[Graph, Description]:
     except msgspec.DecodeError as error:
         raise InputError(f"policy file {path} has damaged metadata ({error}). Export it again") from error
     try:
-        actions = graph.run(np.array(description.test_observations, np.float32))
+        rows = np.array(description.test_observations, np.float32)
+        actions = run_episode(graph, rows, description.test_rewards) if graph.state_size else graph.run(rows)
         expected = np.reshape(description.test_actions, actions.shape)
         if not np.allclose(actions, expected, rtol=TOLERANCE, atol=TOLERANCE):
             raise ValueError("other actions")

@@ -3,7 +3,7 @@
 import math
 
 from onesize import estimator, faults, observation
-from onesize.body import TICK_S
+from onesize.body import GRAVITY_M_S2, TICK_S
 from onesize.estimator import STILL_FRAMES
 from onesize.limits import (
     FALL_RAD,
@@ -17,13 +17,12 @@ from onesize.limits import (
 from onesize.observation import FORWARD, HEADING_RAD, POSITION_S, TURN, Floats
 from onesize.reward import cost, reward
 from onesize.sensing import to_reading
-from onesize_sim import motors, sensors
+from onesize_sim import fast, motors, sensors
 from onesize_sim.compiled import jitable
 from onesize_sim.noise import either_way, seed_stream, uniform
-from onesize_sim.plant import set_up
 from onesize_sim.roughness import roughen
 from onesize_sim.sensors import IMU_SCALE
-from onesize_sim.state import Robot
+from onesize_sim.state import SUBSTEP_S, Robot
 from onesize_sim.tasks import Task
 
 OBSERVED = len(observation.LAYOUT)
@@ -39,6 +38,25 @@ def _ticks_later(robot: Robot, low_s: float, high_s: float) -> int:
 
 
 @jitable
+def set_up(robot: Robot, tilt_rad: float) -> None:
+    """Put a robot whose body, conditions and seed are set at rest, with its motors off."""
+    body, conditions, drive = robot.body, robot.conditions, robot.drive
+    along = GRAVITY_M_S2 * math.sin(conditions.slope_rad)
+    robot.gravity[0] = along * math.cos(conditions.downhill_rad)
+    robot.gravity[1] = along * math.sin(conditions.downhill_rad)
+    robot.gravity[2] = -GRAVITY_M_S2 * math.cos(conditions.slope_rad)
+    # Back-EMF is applied explicitly, which is stable only for a rotor that takes a substep to slow.
+    least_kgm2 = SUBSTEP_S * body.stall_torque_nm / body.no_load_rad_s
+    body.rotor_inertia_kgm2 = max(body.rotor_inertia_kgm2, least_kgm2)  # type: ignore[misc]
+    robot.tick = drive.queued = drive.push_ticks = 0
+    drive.push_n, drive.battery_v = 0.0, body.battery_v * conditions.charge
+    for side in range(2):
+        drive.duty[side] = drive.angle_rad[side] = drive.speed_rad_s[side] = 0.0
+    fast.place(robot, tilt_rad)
+    sensors.power_on(robot)
+
+
+@jitable
 def start(robot: Robot, task: Task, row: Floats) -> None:
     """Begin the episode that the robot's seed and body give, as `deploy` begins: held still, then let go."""
     host, episode, score = robot.host, robot.episode, robot.score
@@ -47,7 +65,9 @@ def start(robot: Robot, task: Task, row: Floats) -> None:
     roughen(robot, task)
     fill_limits(robot.limits, robot.body, robot.conditions.delay_s, robot.conditions.traction)
     fill_limits(host.limits, host.body, NOMINAL_DELAY_S, NOMINAL_TRACTION)
-    host.units = host.limits
+    host.units, host.estimated_body = host.limits, host.body
+    if task.blind:
+        host.estimated_body.imu_height_m = estimator.BLIND_IMU_HEIGHT_M  # type: ignore[misc]
     if not task.body_units:
         observation.use_fixed_units(host.units)
     tilt_rad = either_way(episode.stream, task.start_tilt_share * robot.limits.tilt_rad)
@@ -92,7 +112,7 @@ def finish(robot: Robot, task: Task, row: Floats) -> tuple[float, bool, bool]:
     last = sensors.latest(robot)
     sensors.sense(robot)
     reading = to_reading(sensors.latest(robot), last, IMU_SCALE, host.body.counts_per_turn)
-    estimator.update(host.estimate, reading, host.body)
+    estimator.update(host.estimate, reading, host.estimated_body)
     score.fault = faults.check(
         host.watch, reading, host.estimate, host.body, host.limits, host.duty[0], host.duty[1]
     )

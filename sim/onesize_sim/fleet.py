@@ -1,6 +1,8 @@
 """A batch of balancers in their episodes, on either back end."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -9,14 +11,17 @@ from numpy.typing import NDArray
 from onesize.body import Body
 from onesize.errors import InputError
 from onesize.observation import Floats
-from onesize_sim import bullet, episode, fast
+from onesize_sim import episode, fast
 from onesize_sim.compiled import Records, kernel, records
 from onesize_sim.state import ROBOT, Robot
 from onesize_sim.tasks import Task
+from onesize_sim.workers import usable_cores
 
 Sim = Literal["fast", "pybullet"]
 Indices = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 MAX_ROBOTS = {"fast": 65536, "pybullet": 128}  # a PyBullet world takes 30 MB
+ROBOTS_FOR_A_THREAD = 1024
 
 
 @kernel
@@ -48,13 +53,18 @@ def _act(robots: Sequence[Robot], seen: Floats, actions: Floats, move: bool) -> 
 
 @kernel
 def _finish(
-    robots: Sequence[Robot], task: Sequence[Task], seen: Floats, rewards: Floats, ends: NDArray[np.bool_]
+    robots: Sequence[Robot],
+    task: Sequence[Task],
+    seen: Floats,
+    rewards: Floats,
+    failed: Flags,
+    timed_out: Flags,
 ) -> None:
     for row in range(len(robots)):
         outcome = (0.0, False, False)
         if not robots[row].episode.over:
             outcome = episode.finish(robots[row], task[0], seen[row])
-        rewards[row], ends[0, row], ends[1, row] = outcome
+        rewards[row], failed[row], timed_out[row] = outcome
 
 
 class Fleet:
@@ -70,9 +80,15 @@ class Fleet:
         self.over[:] = True
         self.seen = np.zeros((count, episode.OBSERVED + privileged * episode.PRIVILEGED), np.float32)
         self.rewards = np.zeros(count, np.float32)
-        self._ends = np.zeros((2, count), np.bool_)
-        self.failed, self.timed_out = self._ends
-        self.worlds = [bullet.World() for _ in range(count if sim == "pybullet" else 0)]
+        self.failed, self.timed_out = np.zeros((2, count), np.bool_)
+        self.worlds = []
+        if sim == "pybullet":
+            from onesize_sim import bullet  # The fast model runs where PyBullet has no build.
+
+            self.worlds, self._step_world = [bullet.World() for _ in range(count)], bullet.step
+        threads = max(1, min(usable_cores(), count // ROBOTS_FOR_A_THREAD))
+        self._shares = [slice(*ends) for ends in pairwise(count * n // threads for n in range(threads + 1))]
+        self._threads = ThreadPoolExecutor(threads)  # it starts none until it is used
         self._base = self.robots["base"]
         self.set_task(task)
 
@@ -91,13 +107,21 @@ class Fleet:
             raise InputError(
                 f"expected (forward, turn) for {len(self.robots)} robots, not shape {actions.shape}"
             )
-        if not _act(self.robots, self.seen, actions, not self.worlds):
+        spread = self._threads.map if len(self._shares) > 1 else map
+        if not all([*spread(lambda rows: self._step(rows, actions), self._shares)]):
             raise InputError("an action is not a number")
-        for row, world in enumerate(self.worlds):
+
+    def _step(self, rows: slice, actions: Floats) -> bool:
+        robots, seen = self.robots[rows], self.seen[rows]
+        if not _act(robots, seen, actions[rows], not self.worlds):
+            return False
+        for row, world in enumerate(self.worlds):  # There are too few of these to be shared out.
             if not self.over[row]:
-                self._base[row] = bullet.step(world, self.robots, row)
-        _finish(self.robots, self._task, self.seen, self.rewards, self._ends)
+                self._base[row] = self._step_world(world, robots, row)
+        _finish(robots, self._task, seen, self.rewards[rows], self.failed[rows], self.timed_out[rows])
+        return True
 
     def close(self) -> None:
+        self._threads.shutdown()
         for world in self.worlds:
             world.close()

@@ -1,38 +1,19 @@
 """One PyBullet robot with its motors and sensors, as a board sees it: duty in, raw counts out."""
 
-import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from onesize.body import GRAVITY_M_S2, Body
+from onesize.body import Body
 from onesize.limits import RELEASE_TILT_RAD
 from onesize.sensing import Sample
-from onesize_sim import bullet, fast, motors, sensors
-from onesize_sim.compiled import jitable, kernel, records
+from onesize_sim import bullet, motors, sensors
+from onesize_sim.compiled import kernel, records
+from onesize_sim.episode import set_up
 from onesize_sim.sensors import IMU_SCALE
-from onesize_sim.state import MAX_DELAY_S, ROBOT, SUBSTEP_S, Conditions, Robot, Truth
+from onesize_sim.state import MAX_DELAY_S, ROBOT, Conditions, Robot, Truth
 
 __all__ = ["IMU_SCALE", "Conditions", "Plant", "set_up"]
-
-
-@jitable
-def set_up(robot: Robot, tilt_rad: float) -> None:
-    """Put a robot whose body, conditions and seed are set at rest, with its motors off."""
-    body, conditions, drive = robot.body, robot.conditions, robot.drive
-    along = GRAVITY_M_S2 * math.sin(conditions.slope_rad)
-    robot.gravity[0] = along * math.cos(conditions.downhill_rad)
-    robot.gravity[1] = along * math.sin(conditions.downhill_rad)
-    robot.gravity[2] = -GRAVITY_M_S2 * math.cos(conditions.slope_rad)
-    # Back-EMF is applied explicitly, which is stable only for a rotor that takes a substep to slow.
-    least_kgm2 = SUBSTEP_S * body.stall_torque_nm / body.no_load_rad_s
-    body.rotor_inertia_kgm2 = max(body.rotor_inertia_kgm2, least_kgm2)  # type: ignore[misc]
-    robot.tick = drive.queued = drive.push_ticks = 0
-    drive.push_n, drive.battery_v = 0.0, body.battery_v * conditions.charge
-    for side in range(2):
-        drive.duty[side] = drive.angle_rad[side] = drive.speed_rad_s[side] = 0.0
-    fast.place(robot, tilt_rad)
-    sensors.power_on(robot)
 
 
 @kernel

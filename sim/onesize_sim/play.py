@@ -68,7 +68,9 @@ def _outcomes(robots: Records) -> Records:
 class _Player:
     def __init__(self, make_policy: Callable[[], Policy], task: Task, sim: Sim, slots: int) -> None:
         self.policy = make_policy()
-        self.fleet = Fleet(slots, replace(task, body_units=self.policy.body_units), sim)
+        self.fleet = Fleet(
+            slots, replace(task, body_units=self.policy.body_units, blind=self.policy.blind), sim
+        )
 
     def play(self, episodes: Episodes) -> Records:
         fleet, rows = self.fleet, np.arange(len(episodes))

@@ -134,6 +134,7 @@ class Host:
     """What the runtime would hold, were it running this robot."""
 
     body: Body  # as its profile has it
+    estimated_body: Body  # as the estimator has it
     limits: Limits
     units: Limits
     dead_zone: Pair

@@ -12,6 +12,7 @@ class Task:
     seconds: float = 10.0
     seconds_spread: float = 0.0  # episodes are up to this share shorter, so that a batch falls out of step
     body_units: bool = True
+    blind: bool = False  # whether the estimator goes without the IMU's height
     start_tilt_share: float = 0.0  # of the body's limit, at most; 0 starts at the release tilt
     driving: bool = False
     # Pushes, as shares of what the body can take at that moment. A ladder instead starts at `push_low`

@@ -11,7 +11,8 @@ from onesize_sim.envs import BalancerVectorEnv
 from onesize_sim.families import Draw, Family
 from onesize_sim.fleet import Sim
 from onesize_sim.tasks import TRAINING
-from onesize_trainer.recipe import Env, PpoSettings, ProbeSettings, Recipe, Request, Stage
+from onesize_trainer import blind
+from onesize_trainer.recipe import ALL_METHODS, Env, PpoSettings, ProbeSettings, Recipe, Request, Stage
 
 STEPS = {"fast": 120_000_000, "pybullet": 1_000_000}
 EXPERT_STEPS = {"fast": 4_000_000, "pybullet": 400_000}
@@ -59,21 +60,28 @@ def recipe(request: Request) -> Recipe:
     home = Family(family.coordinates, lambda points: middle.repeat(len(points)))
     # Scaling by the body's limits tells a policy about its body, which plain PPO is not to know.
     task = replace(TRAINING, body_units=request.method != "ppo")
+    if ALL_METHODS[request.method].remembers:
+        task = blind.TASK
 
     def stage(
         name: str, steps: int, robots: Family, sim: Sim, ppo: PpoSettings, probes: ProbeSettings | None
     ) -> Stage:
         def make_env(count: int, draw: Draw) -> Env:
-            return BalancerVectorEnv(count, robots, task=task, sim=sim, privileged=True, draw=draw)
+            env = BalancerVectorEnv(count, robots, task=task, sim=sim, privileged=True, draw=draw)
+            return blind.Holding(env) if task.blind else env
 
         return Stage(name, steps, make_env, ppo, probes)
 
-    sim, steps = request.sim, request.steps or STEPS[request.sim]
+    sim, finish = request.sim, FINISH
+    steps = request.steps or (blind.STEPS if task.blind and sim == "fast" else STEPS[sim])
     ppo = FAST if sim == "fast" else SLOW
+    if task.blind:
+        slow, finish = (replace(each, memory=blind.MEMORY, chunk=blind.PPO.chunk) for each in (SLOW, FINISH))
+        ppo = blind.settings_for(steps) if sim == "fast" else slow
     finish_steps = min(round(FINISH_SHARE * steps), MAX_FINISH_STEPS) if sim == "fast" else 0
     stages = [stage(sim, steps - finish_steps, family, sim, ppo, PROBES[sim])]
     if finish_steps:
-        stages.append(stage("pybullet", finish_steps, family, "pybullet", FINISH, None))
+        stages.append(stage("pybullet", finish_steps, family, "pybullet", finish, None))
     for_expert = replace(
         ppo, hidden=(64, 32), critic_hidden=(64, 64), learning_rate=2 * ppo.learning_rate, final_std=0.15
     )
@@ -87,5 +95,6 @@ def recipe(request: Request) -> Recipe:
         ranges=lambda: _ranges(family),
         rate_hz=1 / TICK_S,
         body_units=task.body_units,
+        blind=task.blind,
         mirror=observation.MIRROR,
     )

@@ -1,5 +1,6 @@
 """Writes an agent, with its normaliser and its expert, as one policy file."""
 
+import copy
 import io
 import warnings
 from pathlib import Path
@@ -13,13 +14,16 @@ from torch import Tensor, nn
 
 from onesize.errors import InputError, OnesizeError
 from onesize.files import write_atomically
-from onesize.policy_file import FORMAT_VERSION, METADATA_KEY, Description, Graph
+from onesize.policy_file import METADATA_KEY, Description, Graph, run_episode
 from onesize_trainer.agent import Agent
 from onesize_trainer.recipe import Recipe
+from onesize_trainer.recurrent import GruAgent
 
 OPSET, IR_VERSION = 17, 8  # what the older onnxruntime of a Jetson loads
 MAX_ERROR = 1e-4  # of the action's range
 CHECKED_ROWS, STORED_ROWS = 2000, 4
+CHECKED_STEPS, STORED_STEPS = 500, 8
+_WEIGHTS = "agent."  # a recurrent policy's initialisers are named by this and the agent's own keys
 
 
 class Deployed(nn.Module):
@@ -35,8 +39,38 @@ class Deployed(nn.Module):
         return actor.head.to_env(actor.head.best(actor(inputs)))[0]
 
 
+class Remembering(nn.Module):
+    """One step of a recurrent agent. The state ends with the previous action."""
+
+    def __init__(self, agent: GruAgent) -> None:
+        super().__init__()
+        self.agent = agent
+
+    def forward(
+        self, observation: Tensor, state: Tensor, reward: Tensor, first: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        agent, head, size = self.agent, self.agent.head, self.agent.state_size
+        previous = torch.cat([first[:, None], state[:, size:], reward[:, None]], 1)
+        scaled = agent.observations.scaled(observation)
+        output, _, states = agent.remember(scaled[None], previous[None], state[:, :size])
+        action = head.to_env(head.best(output))[0]
+        return action, torch.cat([states.view(-1, size), head.from_env(action)], 1)
+
+    def episode(self, observations: Tensor, rewards: Tensor) -> Tensor:
+        """The actions for one row's steps, given the reward before each."""
+        state, actions = torch.zeros(1, self.agent.state_size + self.agent.head.width), []
+        for step, (observation, reward) in enumerate(
+            zip(observations.split(1), rewards.split(1), strict=True)
+        ):
+            action, state = self(observation, state, reward, torch.tensor([float(step == 0)]))
+            actions.append(action)
+        return torch.cat(actions)
+
+
 def traced(module: nn.Module, examples: tuple[Tensor, ...]) -> onnx.ModelProto:
-    inputs, file = ["observation", "expert_action"][: len(examples)], io.BytesIO()
+    inputs, outputs, file = ["observation", "expert_action"][: len(examples)], ["action"], io.BytesIO()
+    if recurrent := isinstance(module, Remembering):
+        inputs, outputs = ["observation", "state", "reward", "first"], ["action", "next_state"]
     # The deprecated exporter, because the new one writes IR version 10.
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
@@ -44,8 +78,9 @@ def traced(module: nn.Module, examples: tuple[Tensor, ...]) -> onnx.ModelProto:
             examples,
             file,  # type: ignore[arg-type]
             input_names=inputs,
-            output_names=["action"],
-            dynamic_axes={name: {0: "batch"} for name in [*inputs, "action"]},
+            output_names=outputs,
+            dynamic_axes={name: {0: "batch"} for name in [*inputs, *outputs]},
+            do_constant_folding=not recurrent,  # or the weights would lose their names
             opset_version=OPSET,
             dynamo=False,
         )
@@ -83,24 +118,70 @@ def _join_expert(model: onnx.ModelProto, expert: Graph) -> None:
     graph.output.append(graph.input.pop())
 
 
+def _recurrent_model(agent: GruAgent, rows: Tensor) -> onnx.ModelProto:
+    """It also holds the weights that acting does not need, so that training can go on from the file."""
+    state, zeros = torch.zeros(len(rows), agent.state_size + agent.head.width), torch.zeros(len(rows))
+    model = traced(Remembering(agent), (rows, state, zeros, zeros + 1))
+    graph = model.graph
+    # The exporter keeps one of any equal tensors, and makes the others copies of it.
+    copies = {name for node in graph.node for name in node.output if name.startswith(_WEIGHTS)}
+    nodes = [node for node in graph.node if not copies & {*node.output}]
+    graph.ClearField("node")
+    graph.node.extend(nodes)
+    held = {each.name for each in graph.initializer}
+    graph.initializer.extend(
+        onnx.numpy_helper.from_array(value.numpy(), name)
+        for name, value in agent.state_dict(prefix=_WEIGHTS).items()
+        if name not in held
+    )
+    return model
+
+
+def load_weights(agent: GruAgent, graph: Graph) -> None:
+    """Give an agent of the same shape all that a recurrent policy's file holds."""
+    stored = onnx.load_from_string(graph.content).graph.initializer
+    weights = {each.name: each for each in stored if not onnx.external_data_helper.uses_external_data(each)}
+    try:
+        agent.load_state_dict(
+            {
+                key: torch.tensor(onnx.numpy_helper.to_array(weights[_WEIGHTS + key]))
+                for key in agent.state_dict()
+            }
+        )
+    except (KeyError, RuntimeError) as error:
+        raise InputError(f"the policy file does not hold an agent of this shape: {error}") from error
+
+
 @torch.no_grad()
 def export(
-    agent: Agent, expert: Graph | None, recipe: Recipe, env: str, method: str, command: str, path: Path
+    agent: Agent | GruAgent,
+    expert: Graph | None,
+    recipe: Recipe,
+    env: str,
+    method: str,
+    command: str,
+    path: Path,
 ) -> float:
     """Gives the largest difference from torch's actions. Nothing is written unless they agree."""
-    moments, width = agent.observations, len(recipe.layout)
-    spread = torch.randn(CHECKED_ROWS, width, generator=torch.Generator().manual_seed(0))
-    rows = moments.mean[:width] + moments.std[:width] * spread
-    examples: tuple[Tensor, ...] = (rows,)
-    if expert:
-        examples += (torch.from_numpy(expert.run(rows.numpy()[:, : expert.input.shape[1]])),)
-    actions = Deployed(agent)(*examples)
-
-    model = traced(Deployed(agent), examples)
-    if expert:
-        _join_expert(model, expert)
+    agent = copy.deepcopy(agent).cpu()
+    moments, width, generator = agent.observations, len(recipe.layout), torch.Generator().manual_seed(0)
+    rows = moments.mean[:width] + moments.std[:width] * torch.randn(CHECKED_ROWS, width, generator=generator)
+    rewards: list[float] = []
+    if isinstance(agent, GruAgent):
+        rows, stored = rows[:CHECKED_STEPS], STORED_STEPS
+        rewards = torch.randn(CHECKED_STEPS, generator=generator).tolist()
+        actions = Remembering(agent).episode(rows, torch.tensor(rewards))
+        model = _recurrent_model(agent, rows)
+    else:
+        examples: tuple[Tensor, ...] = (rows,)
+        if expert:
+            examples += (torch.from_numpy(expert.run(rows.numpy()[:, : expert.input.shape[1]])),)
+        actions, stored = Deployed(agent)(*examples), STORED_ROWS
+        model = traced(Deployed(agent), examples)
+        if expert:
+            _join_expert(model, expert)
     description = Description(
-        format_version=FORMAT_VERSION,
+        format_version=2 if rewards else 1,
         env=env,
         method=method,
         layout=recipe.layout,
@@ -108,13 +189,17 @@ def export(
         body_units=recipe.body_units,
         ranges=recipe.ranges(),
         command=command,
-        test_observations=rows[:STORED_ROWS].tolist(),
-        test_actions=actions[:STORED_ROWS].float().view(STORED_ROWS, -1).tolist(),
+        test_observations=rows[:stored].tolist(),
+        test_actions=actions[:stored].float().view(stored, -1).tolist(),
+        test_rewards=rewards[:stored],
+        blind=recipe.blind,
     )
     onnx.helper.set_model_props(model, {METADATA_KEY: msgspec.json.encode(description).decode()})
     onnx.checker.check_model(model)
     content = model.SerializeToString()
-    error = float(np.abs(Graph(content).run(rows.numpy()) - actions.numpy()).max())
+    graph = Graph(content)
+    found = run_episode(graph, rows.numpy(), rewards) if rewards else graph.run(rows.numpy())
+    error = float(np.abs(found - actions.numpy()).max())
     if not error <= MAX_ERROR * max(1.0, float(actions.abs().max())):
         raise OnesizeError(
             f"the exported policy differs from the trained one by {error:.2g}; {path} is not written"

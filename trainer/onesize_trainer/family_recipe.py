@@ -1,9 +1,10 @@
 """The recipe for any family of environments: an expert on its home body, then the method on all of them."""
 
 import importlib
+import math
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -14,7 +15,16 @@ from onesize_sim.catalogue.family import EnvFamily
 from onesize_sim.catalogue.names import BUILT_IN, defined_in, family_named, is_file
 from onesize_sim.catalogue.scoring import at_random, draw_test_set
 from onesize_sim.families import Draw
-from onesize_trainer.recipe import Env, PpoSettings, ProbeSettings, Recipe, Request, Stage
+from onesize_trainer.recipe import (
+    ALL_METHODS,
+    Env,
+    MemorySettings,
+    PpoSettings,
+    ProbeSettings,
+    Recipe,
+    Request,
+    Stage,
+)
 
 GENERAL = PpoSettings(
     envs=64,
@@ -27,6 +37,7 @@ GENERAL = PpoSettings(
     initial_std=0.5,
 )
 MAX_TRIAL_STEPS = 200
+MEMORY, MEMORY_CHUNK, MEMORY_LEARNING_RATE = MemorySettings(episodes=3), 32, 1e-3
 
 
 @dataclass(frozen=True)
@@ -107,6 +118,18 @@ def general_tuning(family: EnvFamily) -> Tuning:
     return Tuning(1_000_000, (Phase(GENERAL, probes if family.ranges else None),), 300_000, Phase(GENERAL))
 
 
+def _with_memory(phase: Phase) -> Phase:
+    """The settings for RL², where the tuning has none of its own."""
+    ppo = phase.ppo
+    if ppo.memory:
+        return phase
+    chunk, rate = (
+        math.gcd(ppo.horizon, ppo.minibatch, MEMORY_CHUNK),
+        min(ppo.learning_rate, MEMORY_LEARNING_RATE),
+    )
+    return replace(phase, ppo=replace(ppo, memory=MEMORY, chunk=chunk, learning_rate=rate))
+
+
 def recipe_for(request: Request) -> Recipe:
     if request.robot or request.size is not None or request.sim != "fast":
         raise InputError(f"--robot, --size and --sim are for the balancer. Use --vary with {request.env}")
@@ -119,4 +142,6 @@ def recipe_for(request: Request) -> Recipe:
         tuning = tuning(family) if callable(tuning) else tuning or general_tuning(family)
         if not isinstance(tuning, Tuning):
             raise InputError(f"TUNING in {request.env} must be a Tuning, or a function from a family to one")
+    if ALL_METHODS[request.method].remembers:
+        tuning = replace(tuning, phases=tuple(map(_with_memory, tuning.phases)))
     return recipe(family, tuning, request.steps)

@@ -13,6 +13,11 @@ from torch import Tensor, nn
 _SHUT = 100.0  # added to the update gate's input, it passes the old state on unchanged
 
 
+def _add_product(total: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+    """In place. Only the product is rounded to the weight's type, so a state keeps its small changes."""
+    return total.addmm_(x, weight) if x.dtype == weight.dtype else total.add_(x.to(weight.dtype) @ weight)
+
+
 class _Recurrence(torch.autograd.Function):
     """The columns of `driven` and `weight` are the reset gate's, the update gate's and the candidate's."""
 
@@ -28,12 +33,13 @@ class _Recurrence(torch.autograd.Function):
         states = first.new_empty(steps + 1, rows, size)
         states[0] = first
         wiped = (keep == 0).any(1).tolist()
+        rounded = weight.to(driven.dtype)
         before, *afters = states.unbind()
         views = zip(gates, gates[..., : 2 * size], *gates.split(size, -1), candidates, afters, strict=True)
         for step, (gate, both, reset, update, recalled, candidate, after) in enumerate(views):
             if wiped[step]:
                 before = before * keep[step, :, None]
-            gate.addmm_(before, weight)
+            _add_product(gate, before, rounded)
             both.sigmoid_()
             torch.add(
                 minus_one, candidate.addcmul_(reset, recalled, value=2).sigmoid_(), alpha=2, out=candidate
@@ -57,7 +63,11 @@ class _Recurrence(torch.autograd.Function):
         aten.sigmoid_backward(befores - candidates, update, grad_input=of_update)
         torch.mul(through, reset, out=of_recalled)
 
-        by_state, back, carried = by_output.clone(memory_format=torch.contiguous_format), weight.T, None
+        by_state, back, carried = (
+            by_output.clone(memory_format=torch.contiguous_format),
+            weight.T.to(ctx.dtype),
+            None,
+        )
         views = zip(
             by_state, by_state[:, :, None], slopes, slopes.unflatten(-1, (3, size)), update, strict=True
         )
@@ -65,7 +75,7 @@ class _Recurrence(torch.autograd.Function):
             if carried is not None:
                 gradient.add_(carried)
             threefold.mul_(column)
-            carried = (gradient * kept).addmm_(slope, back)
+            carried = _add_product(gradient * kept, slope, back)
             if ctx.wiped[step]:
                 carried *= keep[step, :, None]
 
@@ -95,7 +105,7 @@ class Gru(nn.Module):
     def forward(
         self, x: Tensor, state: Tensor, keep: Tensor | None = None, valid: Tensor | None = None
     ) -> Tensor:
-        """The state after each of x's (steps, rows). The input's product is taken in x's type.
+        """The state after each of x's (steps, rows). Products are taken in x's type.
 
         Where `keep` is 0 the state is wiped before the step, and where `valid` is 0 the step leaves it be.
         """

@@ -9,19 +9,35 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from onesize.errors import OnesizeError
+from onesize.errors import InputError, OnesizeError
 from onesize.policy_file import Graph
 from onesize_trainer import checkpoint
 from onesize_trainer.adversary import Sampler, probe
 from onesize_trainer.agent import Agent
 from onesize_trainer.checkpoint import Progress
 from onesize_trainer.ppo import Ppo
-from onesize_trainer.recipe import Method, Recipe, Stage
+from onesize_trainer.recipe import Method, PpoSettings, Recipe, Stage
+from onesize_trainer.recurrent import GruAgent
 from onesize_trainer.rollout import Collector
 
 CHECKPOINT_S = 10.0
 
 Watcher = Callable[[Stage, Progress, dict[str, float]], None]
+
+
+def device_named(name: str) -> torch.device:
+    if name not in ("cpu", "cuda"):
+        raise InputError(f"there is no device {name!r}. Choose from: cpu, cuda")
+    if name == "cuda":
+        if not torch.cuda.is_available():
+            cause = (
+                "finds no NVIDIA GPU with a working driver"
+                if torch.version.cuda
+                else "was built without CUDA"
+            )
+            raise InputError(f"--device cuda cannot be used: this PyTorch {cause}. Leave out --device")
+        torch.backends.cuda.matmul.allow_tf32 = True
+    return torch.device(name)
 
 
 class Learner:
@@ -33,6 +49,7 @@ class Learner:
         expert: Graph | None,
         seed: int,
         path: Path,
+        device: str = "cpu",
     ) -> None:
         self.recipe, self.stages, self.method, self.expert, self.path = recipe, stages, method, expert, path
         self.rng, self.generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
@@ -41,7 +58,12 @@ class Learner:
         with closing(stages[0].make_env(1, self.sampler.draw)) as env:
             (columns,), actions = env.single_observation_space.shape or (), env.single_action_space
         seen = len(recipe.layout) if method.sees_morphology else recipe.features
-        self.agent = Agent(columns, seen, actions, expert is not None, settings, seed, recipe.mirror)
+        self.agent: Agent | GruAgent = (
+            GruAgent(columns, seen, actions, settings, seed, recipe.mirror)
+            if method.remembers
+            else Agent(columns, seen, actions, expert is not None, settings, seed, recipe.mirror)
+        )
+        self.agent.to(device_named(device))
         self.ppo = Ppo(self.agent, settings, self.generator)
         self.state = checkpoint.State(
             Progress(),
@@ -68,6 +90,13 @@ class Learner:
     def _seed(self) -> int:
         return int(self.rng.integers(2**31))
 
+    def _begin_trials(self, collector: Collector, settings: PpoSettings) -> None:
+        """For a trial of several episodes each row keeps its body, until every row has had a whole trial."""
+        episodes = self.agent.sizes.episodes if isinstance(self.agent, GruAgent) else 1
+        recall = collector.recall
+        if episodes > 1 and (recall is None or recall.episodes.min() >= episodes):
+            collector.reset(self._seed(), self.recipe.feasible_points(self.sampler.draw, settings.envs))
+
     def _run_stage(self, stage: Stage, envs: ExitStack, watch: Watcher) -> None:
         def collector_of(count: int) -> Collector:
             env = envs.enter_context(closing(stage.make_env(count, self.sampler.draw)))
@@ -90,6 +119,7 @@ class Learner:
                 and prober
                 and cost <= min(left, probes.share * progress.stage_steps - progress.stage_probe_steps)
             ):
+                assert isinstance(agent, Agent)
                 points = self.recipe.feasible_points(self.sampler.draw, probes.bodies)
                 scores = probe(agent, prober, points, self._seed(), settings, probes, learning)
                 self.sampler.learn(points, scores)
@@ -100,6 +130,7 @@ class Learner:
                 horizon = min(settings.horizon, chunks * settings.chunk)
                 cost = horizon * settings.envs
                 rate = self.ppo.schedule(progress.stage_steps / stage.steps)
+                self._begin_trials(collector, settings)
                 batch = collector.collect(agent, replace(settings, horizon=horizon))
                 # The first batch only sets the normaliser.
                 if agent.observations.count:

@@ -16,9 +16,10 @@ class Method(NamedTuple):
     sees_morphology: bool
     sees_expert: bool
     sampler: Literal["uniform", "hard-negative", "adversary"]
+    remembers: bool = False
 
 
-METHODS = {
+METHODS = {  # the HARL-A paper's
     "ppo": Method(False, False, "uniform"),
     "hcp": Method(True, False, "uniform"),
     "hcp-a": Method(True, False, "adversary"),
@@ -26,6 +27,7 @@ METHODS = {
     "harl-nm": Method(True, True, "hard-negative"),
     "harl-a": Method(True, True, "adversary"),
 }
+ALL_METHODS = METHODS | {"rl2": Method(False, False, "uniform", remembers=True)}
 
 
 class Request(msgspec.Struct, frozen=True, kw_only=True):
@@ -54,7 +56,9 @@ class MemorySettings:
     episodes: int = 10  # of a trial, through which the state is kept
     privileged: bool = False  # whether the critic is a net apart, which sees the state and all columns
     value_weight: float = 0.5
-    unread: tuple[int, ...] = ()  # features that the actor is not to know
+    guess_weight: float = (
+        0.0  # of a loss for guessing, from the state, the columns that the actor does not see
+    )
 
 
 @dataclass(frozen=True)
@@ -124,5 +128,6 @@ class Recipe:
     ranges: Callable[[], dict[str, tuple[float, float]]]
     rate_hz: float | None = None
     body_units: bool = False
+    blind: bool = False
     # Where the task is symmetric: an observation multiplied by these signs calls for the negated action.
     mirror: tuple[float, ...] = ()

@@ -110,7 +110,6 @@ class GruAgent(Recurrent):
         shapes = (seen + 1, sizes.observation), (self.head.width, sizes.action), (1, sizes.reward)
         blocks = [torch.randn(shape, generator=generator) * math.sqrt(1 / shape[0]) for shape in shapes]
         reads = torch.block_diag(*(torch.ones(shape) for shape in shapes))
-        reads[list(sizes.unread)] = 0
         self.register_buffer("reads", reads, persistent=False)
         self.embedding = nn.Parameter(torch.block_diag(*blocks) * reads)
         self.embedding_bias = nn.Parameter(torch.zeros(reads.shape[1]))
@@ -119,6 +118,7 @@ class GruAgent(Recurrent):
         self.actor = Mlp((sizes.hidden, self.head.width), 0.01, generator)
         judged = (columns + sizes.state, *settings.critic_hidden) if sizes.privileged else (sizes.hidden,)
         self.critic = Mlp((*judged, 1), 0.1, generator)
+        self.guess = Mlp((sizes.state, columns - seen), 0.1, generator) if sizes.guess_weight else None
         self.observations, self.returns = Moments(columns), Moments(1)
         signs = [*mirror[:seen], 1.0, *[-1.0] * self.head.width, 1.0] if mirror else []
         self.register_buffer("mirror", torch.tensor(signs), persistent=False)
@@ -150,6 +150,12 @@ class GruAgent(Recurrent):
     def unroll(
         self, inputs: Tensor, state: Tensor, keep: Tensor | None = None, valid: Tensor | None = None
     ) -> Acted:
+        return self._unroll(inputs, state, keep, valid)[0]
+
+    def _unroll(
+        self, inputs: Tensor, state: Tensor, keep: Tensor | None, valid: Tensor | None
+    ) -> tuple[Acted, Tensor, Tensor]:
+        """Also the normalised rows, and the GRU's states without their twins."""
         # Rounding the weights costs more than it saves on a single step.
         dtype = dtype_on(inputs.device) if len(inputs) > 1 else torch.float32
         scaled = self.observations.scaled(inputs[..., : self.columns]).to(dtype)
@@ -160,13 +166,18 @@ class GruAgent(Recurrent):
         else:
             value = self.critic(hidden).view(len(inputs), -1)[:, :: self.sides]
         value = torch.addcmul(self.returns.mean, value, self.returns.std)
-        return Acted(output, value, states[-1].view(-1, self.state_size))
+        return Acted(output, value, states[-1].view(-1, self.state_size)), scaled, states[:, :: self.sides]
 
     def act(self, inputs: Tensor, state: Tensor) -> Acted:
         return self.unroll(inputs, state)
 
     def replay(self, chunks: Chunks) -> Replayed:
-        return Replayed(*self.unroll(chunks.inputs, chunks.state, chunks.keep, chunks.valid)[:2])
+        acted, scaled, states = self._unroll(chunks.inputs, chunks.state, chunks.keep, chunks.valid)
+        if self.guess is None:
+            return Replayed(acted.output, acted.value)
+        guessed = self.guess(states.to(scaled.dtype).flatten(0, 1)[None])[0]
+        error = nn.functional.smooth_l1_loss(guessed, scaled[..., self.seen :].flatten(0, 1).float())
+        return Replayed(acted.output, acted.value, self.sizes.guess_weight * error)
 
     def track_observations(self, rows: Tensor) -> None:
         self.observations.update(rows, mirror=self.mirror[: self.seen])

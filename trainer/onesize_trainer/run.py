@@ -20,8 +20,8 @@ from onesize_trainer import balancer, family_recipe
 from onesize_trainer.checkpoint import Progress
 from onesize_trainer.export import export
 from onesize_trainer.given_expert import vetted
-from onesize_trainer.learner import Learner
-from onesize_trainer.recipe import METHODS, Recipe, Request, Stage
+from onesize_trainer.learner import Learner, device_named
+from onesize_trainer.recipe import ALL_METHODS, Recipe, Request, Stage
 
 FORMAT_VERSION = 1
 REQUEST, EXPERT, POLICY = "run.json", "expert.onnx", "policy.onnx"
@@ -44,9 +44,9 @@ class Result(msgspec.Struct):
 
 
 def recipe_for(request: Request) -> Recipe:
-    if request.method not in METHODS:
-        raise InputError(f"there is no method {request.method!r}. Choose from: {', '.join(METHODS)}")
-    if request.expert and not METHODS[request.method].sees_expert:
+    if request.method not in ALL_METHODS:
+        raise InputError(f"there is no method {request.method!r}. Choose from: {', '.join(ALL_METHODS)}")
+    if request.expert and not ALL_METHODS[request.method].sees_expert:
         raise InputError(f"the method {request.method} uses no expert, so leave out --expert")
     return balancer.recipe(request) if request.env == "balancer" else family_recipe.recipe_for(request)
 
@@ -106,7 +106,7 @@ def open_folder(folder: Path, options: Mapping[str, Any], resume: bool) -> tuple
     request = Request(**options)
     recipe = recipe_for(request)
     # Building a learner refuses the action spaces that it cannot serve.
-    Learner(recipe, recipe.stages, METHODS["ppo"], None, request.seed, folder / CHECKPOINT)
+    Learner(recipe, recipe.stages, ALL_METHODS["ppo"], None, request.seed, folder / CHECKPOINT)
     expert = vetted(request, recipe) if request.expert else None
     folder.mkdir(parents=True, exist_ok=True)
     write_atomically(
@@ -148,10 +148,10 @@ def _learn(learner: Learner, curves: Path, observer: Observer | None = None) -> 
         learner.run(watch)
 
 
-def learner_of(folder: Path, request: Request, recipe: Recipe) -> Learner:
-    method = METHODS[request.method]
+def learner_of(folder: Path, request: Request, recipe: Recipe, device: str = "cpu") -> Learner:
+    method = ALL_METHODS[request.method]
     expert = Graph.read(folder / EXPERT) if method.sees_expert else None
-    return Learner(recipe, recipe.stages, method, expert, request.seed, folder / CHECKPOINT)
+    return Learner(recipe, recipe.stages, method, expert, request.seed, folder / CHECKPOINT, device)
 
 
 def _export(learner: Learner, request: Request, method: str, path: Path) -> float:
@@ -160,27 +160,32 @@ def _export(learner: Learner, request: Request, method: str, path: Path) -> floa
     return export(learner.agent, learner.expert, learner.recipe, request.env, method, _command(request), path)
 
 
-def train_expert(folder: Path, request: Request, recipe: Recipe) -> Progress:
+def train_expert(folder: Path, request: Request, recipe: Recipe, device: str = "cpu") -> Progress:
     """Unless the folder has its expert already."""
-    expert = Learner(recipe, [recipe.expert], METHODS["ppo"], None, request.seed, folder / EXPERT_CHECKPOINT)
+    expert = Learner(
+        recipe, [recipe.expert], ALL_METHODS["ppo"], None, request.seed, folder / EXPERT_CHECKPOINT, device
+    )
     if not (folder / EXPERT).exists():
         _learn(expert, folder / "curves" / "expert")
         _export(expert, request, "expert", folder / EXPERT)
     return expert.progress
 
 
-def train(folder: Path, resume: bool = False, observer: Observer | None = None, **options: Any) -> Result:
+def train(
+    folder: Path, resume: bool = False, observer: Observer | None = None, device: str = "cpu", **options: Any
+) -> Result:
     """Train and export. `options` are fields of `Request`; a resumed run has its own already."""
     torch.set_num_threads(1)
+    device_named(device)
     request, recipe = open_folder(folder, options, resume)
     expert_progress = Progress()
     with alone_in(folder):
         if request.expert:
             if not (folder / EXPERT).exists():
                 write_atomically(folder / EXPERT, vetted(request, recipe).content)
-        elif METHODS[request.method].sees_expert:
-            expert_progress = train_expert(folder, request, recipe)
-        learner = learner_of(folder, request, recipe)
+        elif ALL_METHODS[request.method].sees_expert:
+            expert_progress = train_expert(folder, request, recipe, device)
+        learner = learner_of(folder, request, recipe, device)
         _learn(learner, folder / "curves" / request.method, observer)
         error = _export(learner, request, request.method, folder / POLICY)
     done = learner.progress

@@ -40,7 +40,8 @@ def deploy(
     policy: Annotated[
         str | None,
         typer.Option(
-            metavar="FILE", help="An .onnx policy, lqr, lqr-fixed or expert. [default: the shipped one]"
+            metavar="FILE",
+            help="An .onnx policy, blind, lqr, lqr-fixed or expert. [default: the shipped one]",
         ),
     ] = None,
     port: Annotated[str | None, typer.Option(metavar="PATH", help="The board's serial port.")] = None,

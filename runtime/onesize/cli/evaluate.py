@@ -26,7 +26,8 @@ def evaluate(
     policy: Annotated[
         str | None,
         typer.Option(
-            metavar="FILE", help="An .onnx policy, lqr, lqr-fixed or expert. [default: the shipped one]"
+            metavar="FILE",
+            help="An .onnx policy, blind, lqr, lqr-fixed or expert. [default: the shipped one]",
         ),
     ] = None,
     suite: Annotated[str, typer.Option(metavar="NAME", help="sizes, population or rough.")] = "sizes",
@@ -52,6 +53,15 @@ def evaluate(
     expert: Annotated[
         bool, typer.Option("--expert", help="Score the expert inside the policy file. Not for the balancer.")
     ] = False,
+    practice: Annotated[
+        int,
+        typer.Option(
+            min=0,
+            max=100,
+            metavar="N",
+            help="Episodes that an rl2 policy first plays on each body. Not for the balancer.",
+        ),
+    ] = 0,
     seed: Seed = 0,
     report_file: Annotated[
         Path | None,
@@ -66,17 +76,19 @@ def evaluate(
         from onesize_sim.catalogue import evaluation
         from onesize_sim.catalogue.names import family_named
 
-        if policy in (None, "lqr", "lqr-fixed", "expert"):
+        if policy in (None, "blind", "lqr", "lqr-fixed", "expert"):
             family_named(env, ranges)  # a wrong name is the first thing to tell
             raise InputError(
                 f"{env} needs --policy FILE, which `onesize train` makes. Add --expert to score its expert"
             )
         report(
-            evaluation.evaluate(env, Path(str(policy)), ranges, episodes, seed, expert, success_return),
+            evaluation.evaluate(
+                env, Path(str(policy)), ranges, episodes, seed, expert, success_return, practice
+            ),
             as_json,
         )
         return
-    _refuse(context, env, "success_return", "expert")
+    _refuse(context, env, "success_return", "expert", "practice")
 
     from onesize.files import require_new
     from onesize.policy import open_policy

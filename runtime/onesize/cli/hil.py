@@ -41,7 +41,8 @@ def hil(
     fault_at: Annotated[float, typer.Option(help="When the fault begins, in seconds after arming.")] = 3.0,
     seconds: Annotated[float, typer.Option(help="How long to balance. A fault is always seen out.")] = 10.0,
     policy: Annotated[
-        str | None, typer.Option(metavar="FILE", help="An .onnx policy, or lqr. [default: the shipped one]")
+        str | None,
+        typer.Option(metavar="FILE", help="An .onnx policy, blind or lqr. [default: the shipped one]"),
     ] = None,
     port: Annotated[
         str | None,

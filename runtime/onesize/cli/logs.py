@@ -58,7 +58,9 @@ def replay(
     log_file: LogFile,
     policy: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="An .onnx policy, lqr, lqr-fixed or expert. [default: the log's]"),
+        typer.Option(
+            metavar="FILE", help="An .onnx policy, blind, lqr, lqr-fixed or expert. [default: the log's]"
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:

@@ -21,7 +21,7 @@ def train(
     ] = None,
     method: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="ppo, hcp, hcp-a, harl, harl-nm or harl-a (the default)."),
+        typer.Option(metavar="NAME", help="ppo, hcp, hcp-a, harl, harl-nm, harl-a (the default) or rl2."),
     ] = None,
     steps: Annotated[
         int | None, typer.Option(min=1, max=10**12, help="Environment steps, probes included, expert apart.")
@@ -40,6 +40,9 @@ def train(
     ] = None,
     size: Annotated[float | None, typer.Option(help="Train for this one size.")] = None,
     vary: Vary = None,
+    device: Annotated[
+        Literal["cpu", "cuda"], typer.Option(help="Where the nets learn. A run may resume on the other.")
+    ] = "cpu",
     as_json: Json = False,
 ) -> None:
     """Train a policy and export it to DIR/policy.onnx."""
@@ -62,7 +65,7 @@ def train(
 
     from onesize_trainer import run
 
-    report(msgspec.structs.asdict(run.train(out, resume, None, **given)), as_json)
+    report(msgspec.structs.asdict(run.train(out, resume, None, device, **given)), as_json)
 
 
 @app.command()

@@ -30,11 +30,22 @@ def _family(env: str, path: Path, told: Description, vary: Ranges) -> EnvFamily:
 
 
 def evaluate(
-    env: str, path: Path, vary: Ranges, episodes: int, seed: int, expert: bool, success_return: float | None
+    env: str,
+    path: Path,
+    vary: Ranges,
+    episodes: int,
+    seed: int,
+    expert: bool,
+    success_return: float | None,
+    practice: int = 0,
 ) -> dict[str, object]:
     graph, told = read_policy_file(path)
     if expert and "expert_action" not in graph.outputs:
         raise InputError(f"policy file {path} holds no expert, as its method is {told.method}")
+    if practice and not graph.state_size:
+        raise InputError(
+            f"policy file {path} has no memory, as its method is {told.method}. Leave out --practice"
+        )
     family = _family(env, path, told, vary)
     if success_return is not None:
         family = replace(family, succeeded=lambda outcomes: outcomes.returns >= success_return)
@@ -42,7 +53,8 @@ def evaluate(
         print(
             f"{env} states no goal, so lasting counts as success. --success-return sets one", file=sys.stderr
         )
-    act = scoring.acting(graph, graph.outputs.index("expert_action") if expert else 0)
+    output = graph.outputs.index("expert_action") if expert else 0
+    act = scoring.Trial(graph, practice) if graph.state_size else scoring.acting(graph, output)
     with tqdm(total=episodes, unit="episode", delay=2) as bar:
         scores = scoring.score(family, act, scoring.draw_test_set(family, episodes, seed), seed, bar.update)
     return {

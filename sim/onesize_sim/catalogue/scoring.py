@@ -12,13 +12,21 @@ from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
 from onesize.errors import InputError
-from onesize.policy_file import Graph
+from onesize.policy_file import Graph, Memory
 from onesize_sim.catalogue.family import Bodies, Env, EnvFamily, Flags, Outcomes
 
 MAX_EPISODE_STEPS = 100_000
 _TEST_STREAM = 2**32 + 1  # no training seed draws the same bodies
 
 Act = Callable[[NDArray[np.float32]], NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A recurrent policy, scored after this many episodes on the same body, which it remembers."""
+
+    graph: Graph
+    practice: int = 0
 
 
 @dataclass(frozen=True)
@@ -44,13 +52,34 @@ def draw_test_set(family: EnvFamily, episodes: int, seed: int) -> Bodies:
     return family.bodies(np.random.default_rng([_TEST_STREAM, seed]).random((episodes, len(family.ranges))))
 
 
-def _first_episodes(env: Env, act: Act, bodies: Bodies, seed: int) -> Outcomes:
+def _remembering(memory: Memory, rows: NDArray[np.float32], running: Flags) -> NDArray[Any]:
+    """A row whose episode is over takes nothing in while it waits for the others."""
+    before, actions = memory.state, memory.step(rows[:, : memory.graph.input.shape[1]])
+    memory.state[~running] = before[~running]
+    return actions
+
+
+def _scored_episodes(env: Env, act: Act | Trial, bodies: Bodies, seed: int) -> Outcomes:
+    if not isinstance(act, Trial):
+        return _first_episodes(env, act, bodies, seed)
+    memory = Memory(act.graph, len(bodies))
+    for practice_seed in np.random.SeedSequence(seed).generate_state(act.practice):
+        _first_episodes(env, memory, bodies, int(practice_seed) // 2)
+        memory.first.fill(1)
+    return _first_episodes(env, memory, bodies, seed)
+
+
+def _first_episodes(env: Env, act: Act | Memory, bodies: Bodies, seed: int) -> Outcomes:
     count, mode = len(bodies), AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
     seen = Outcomes(*(np.zeros(count, kind) for kind in (float, np.int64, bool, float, bool)))
     running = np.ones(count, bool)
     rows, _ = env.reset(seed=seed, options={"bodies": bodies})
     for _ in range(MAX_EPISODE_STEPS):
-        rows, rewards, terminated, truncated, info = env.step(act(np.asarray(rows, np.float32)))
+        rows = np.asarray(rows, np.float32)
+        actions = _remembering(act, rows, running) if isinstance(act, Memory) else act(rows)
+        rows, rewards, terminated, truncated, info = env.step(actions)
+        if isinstance(act, Memory):
+            act.reward[running] = rewards[running]
         seen.returns[running] += rewards[running]
         seen.lengths[running] += 1
         over = terminated | truncated
@@ -66,7 +95,7 @@ def _first_episodes(env: Env, act: Act, bodies: Bodies, seed: int) -> Outcomes:
 
 
 def score(
-    family: EnvFamily, act: Act, bodies: Bodies, seed: int, advance: Callable[[int], object] = int
+    family: EnvFamily, act: Act | Trial, bodies: Bodies, seed: int, advance: Callable[[int], object] = int
 ) -> Scores:
     """`advance` hears of each batch of episodes."""
     batches = np.array_split(bodies, -(-len(bodies) // family.batch))
@@ -75,7 +104,7 @@ def score(
         batches, np.random.SeedSequence(seed).generate_state(len(batches)), strict=True
     ):
         with closing(family.make_env(len(batch), lambda count: bodies[:1].repeat(count, 0))) as env:
-            seen = _first_episodes(env, act, batch, int(batch_seed) // 2)
+            seen = _scored_episodes(env, act, batch, int(batch_seed) // 2)
         succeeded = family.succeeded(seen)
         fell = family.fell(seen) if family.fell else seen.terminated & ~succeeded
         parts.append((seen.returns, succeeded, fell))

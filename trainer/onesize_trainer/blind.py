@@ -1,0 +1,75 @@
+"""The blind policy's recipe: RL² on balancers that it is told nothing about, and its agent from a file."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import VectorWrapper
+
+from onesize import observation
+from onesize.errors import InputError
+from onesize.policy import BLIND, Network
+from onesize_sim.episode import OBSERVED, PRIVILEGED
+from onesize_sim.tasks import TRAINING
+from onesize_trainer.export import load_weights
+from onesize_trainer.recipe import MemorySettings, PpoSettings
+from onesize_trainer.recurrent import GruAgent
+
+STEPS = 400_000_000
+# Its episodes are long, because a memory that was never run for long may wander off on the robot.
+TASK = replace(TRAINING, body_units=False, blind=True, seconds=20.0, seconds_spread=0.9, calm_share=0.2)
+# The observation holds the last actions already, and any reward that a robot could work out is a function of
+# it. A robot must stand the first time, so a trial is one episode.
+MEMORY = MemorySettings(
+    observation=64, action=0, reward=0, state=96, hidden=128, episodes=1, privileged=True, guess_weight=1.0
+)
+PPO = PpoSettings(
+    envs=8192,
+    horizon=32,
+    chunk=32,
+    minibatch=32768,
+    learning_rate=4e-3,
+    gamma=0.995,
+    gae_lambda=0.95,
+    critic_hidden=(128, 128),
+    initial_std=0.25,
+    final_std=0.04,
+    smoothness=0.3,
+    memory=MEMORY,
+)
+HOLD_WEIGHT = 0.15
+_LEAST_BATCHES, _LEAST_ENVS = 500, 32
+
+
+def settings_for(steps: int) -> PpoSettings:
+    """A short run gets smaller batches, so that it still has many."""
+    envs = PPO.envs
+    while envs > _LEAST_ENVS and envs * PPO.horizon * _LEAST_BATCHES > steps:
+        envs //= 2
+    return replace(PPO, envs=envs, minibatch=max(PPO.minibatch * envs // PPO.envs, 512))
+
+
+class Holding(VectorWrapper):
+    """Charges for straying in metres. The balancer's own reward lets a fast robot stray further."""
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        rows, rewards, *rest = self.env.step(actions)
+        return rows, rewards * (1 - HOLD_WEIGHT * np.abs(rows[:, observation.POSITION_ERROR])), *rest  # type: ignore[return-value]
+
+
+def load_agent(path: Path = BLIND, settings: PpoSettings = PPO) -> GruAgent:
+    """The agent in a blind policy's file, with its critic and normaliser, to be trained further.
+
+    It takes the rows of a `privileged` balancer whose task is `blind` and not in `body_units`.
+    """
+    network = Network(path)
+    if not network.blind:
+        raise InputError(f"{path} is not a blind policy. `onesize train --method rl2` makes one")
+    actions = gym.spaces.Box(-1, 1, (2,))
+    agent = GruAgent(
+        OBSERVED + PRIVILEGED, observation.FEATURE_COUNT, actions, settings, 0, observation.MIRROR
+    )
+    load_weights(agent, network.graph)
+    return agent
