@@ -34,9 +34,11 @@ WALKER_PROBES = ProbeSettings(
     least_potential=1.0,
 )
 
-SPACEROBOT = replace(WALKER, horizon=64, minibatch=512, gamma=0.98, gae_lambda=0.9)
+SPACEROBOT = PpoSettings(
+    envs=64, epochs=4, minibatch=512, final_learning_rate=1e-4, gamma=0.98, gae_lambda=0.93, initial_std=0.5
+)
 SPACEROBOT_PROBES = ProbeSettings(
-    share=0.15, bodies=8, envs=16, trial=100, measure="success", least_potential=1.0
+    share=0.15, bodies=8, envs=8, trial=100, measure="success", least_potential=1.0
 )
 
 
@@ -67,12 +69,12 @@ def _walker(name: str) -> Tuning:
 
 
 def _spacerobot(name: str) -> Tuning:
-    shaped = {"per_m": 30.0}
+    aids = {"shaped": True, "lean": True}
     return Tuning(
-        steps=3_000_000,
-        phases=(Phase(SPACEROBOT, SPACEROBOT_PROBES, options=shaped),),
-        expert_steps=600_000,
-        expert=Phase(SPACEROBOT, options=shaped),
+        steps=1_000_000 if name == "spacerobot-c" else 640_000,
+        phases=(Phase(SPACEROBOT, SPACEROBOT_PROBES, options=aids),),
+        expert_steps=200_000,
+        expert=Phase(SPACEROBOT, options=aids),
     )
 
 

@@ -19,10 +19,11 @@ from onesize_sim.workers import spread
 
 STEP_S, SUBSTEPS, EPISODE_STEPS, FEATURES = 0.1, 4, 100, 20
 BASE_KG, BASE_M, LINK_KG_M, LINK_RADIUS_M, GRIPPER_KG, GRIPPER_RADIUS_M = 100.0, 0.5, 5.0, 0.025, 1.0, 0.075
-FORCE_N, TORQUE_NM, JOINT_NM, JOINT_RAD_S, JOINT_LIMIT_RAD = 30.0, 2.0, 5.0, 0.25, 0.5
+FORCE_N, TORQUE_NM, JOINT_NM, JOINT_RAD_S, JOINT_LIMIT_RAD = 30.0, 2.0, 20.0, 0.25, 0.5
 PAYLOAD_RADIUS_M, PAYLOAD_LOW_M, PAYLOAD_HIGH_M = 0.1, (-0.89, 0.10, 1.00), (-0.10, 0.89, 1.79)
 GENTLE_M_S = 0.1
 GENTLE_REWARD, CAPTURE_REWARD, COLLISION_REWARD, LIMIT_REWARD = 100.0, 40.0, -50.0, -10.0
+SHAPING_PER_M, AHEAD_S, BEND_M_RAD2 = 30.0, 1.0, 2.0
 HOME = {"link_1_m": 0.25, "link_2_m": 0.25, "link_3_m": 0.25, "link_4_m": 0.05}
 LIMITS = dict.fromkeys(HOME, (0.01, 5.0))
 ROWS = {"spacerobot-b": dict.fromkeys(HOME, (0.25, 0.5)), "spacerobot-c": dict.fromkeys(HOME, (0.5, 0.75))}
@@ -72,17 +73,21 @@ def _off_arm_m(arm_m: Array) -> Array:
 
 
 class SpaceRobots:
-    """A body is its link lengths. For training, `per_m` rewards each metre by which the gripper closes in."""
+    """A body is its link lengths. For training, `shaped` rewards progress and `lean` takes one substep."""
 
     step_s = STEP_S
 
-    def __init__(self, count: int, per_m: float = 0.0) -> None:
+    def __init__(self, count: int, shaped: bool = False, lean: bool = False) -> None:
         self.observation_space: gym.Space[Any] = gym.spaces.Box(-BOUND, BOUND, (FEATURES,))
         self.action_space: gym.Space[Any] = gym.spaces.Box(-1, 1, (10,))
         self.client: int = pb.connect(pb.DIRECT)
-        pb.setPhysicsEngineParameter(fixedTimeStep=STEP_S, numSubSteps=SUBSTEPS, physicsClientId=self.client)
+        self._substeps = 1 if lean else SUBSTEPS
+        pb.setPhysicsEngineParameter(
+            fixedTimeStep=STEP_S, numSubSteps=self._substeps, physicsClientId=self.client
+        )
         self.robots, self.payloads_m = [-1] * count, np.zeros((count, 3))
-        self._per_m, (self._steps, self._gap_m) = per_m, np.zeros((2, count))
+        self._shaped, self._grippers_m = shaped, np.zeros((count, 3))
+        self._steps, self._left_m = np.zeros((2, count))
 
     def _move(self, actions: NDArray[Any]) -> None:
         client, efforts = self.client, actions.clip(-1, 1)
@@ -91,7 +96,7 @@ class SpaceRobots:
             FORCE_N * efforts[:, :3],
             TORQUE_NM * efforts[:, 3:6],
             JOINT_RAD_S * np.sign(efforts[:, 6:]),
-            JOINT_NM * np.abs(efforts[:, 6:]),
+            JOINT_NM / self._substeps * np.abs(efforts[:, 6:]),  # each substep gets a whole step's impulse
         )
         columns = (command.tolist() for command in commands)
         for robot, force, torque, speeds, torques in zip(self.robots, *columns, strict=True):
@@ -119,6 +124,18 @@ class SpaceRobots:
             values += joint[:2]
         return values
 
+    def _progress_m(self, grippers_m: Array, angles_rad: Array, started: NDArray[np.intp]) -> Array:
+        """The fall in what is left to do: the gap that the gripper is heading for, and the arm's bend.
+
+        Looking ahead credits a thrust at once. Without the bend, the joints drift into their limits.
+        """
+        self._grippers_m[started] = grippers_m[started]
+        ahead_m = grippers_m + AHEAD_S * (grippers_m - self._grippers_m) / STEP_S
+        left_m = np.linalg.norm(self.payloads_m - ahead_m, axis=1) + BEND_M_RAD2 * (angles_rad**2).sum(1)
+        progress_m: Array = self._left_m - left_m
+        self._grippers_m, self._left_m = grippers_m, left_m
+        return progress_m
+
     def step(self, actions: NDArray[Any] | None, starts: Starts) -> Outcome:
         if actions is not None:
             self._move(actions)
@@ -142,8 +159,9 @@ class SpaceRobots:
         rewards = np.select(
             [captured & gentle, captured, hit, overbent],
             [GENTLE_REWARD, CAPTURE_REWARD, COLLISION_REWARD, LIMIT_REWARD],
-        ) + self._per_m * (self._gap_m - gap_m)
-        self._gap_m = gap_m
+        )
+        if self._shaped:
+            rewards += SHAPING_PER_M * self._progress_m(triples[:, -1], angles_rad, starts.rows)
         seen = [to_payload_m[:, -1], to_payload_m[:, 0], motion[:, 0], motion[:, 1], angles_rad, rates]
         ended, timed_out = captured | hit | overbent, self._steps >= EPISODE_STEPS
         return Outcome(np.concatenate(seen, 1, dtype=np.float32), rewards, ended, timed_out, captured)
@@ -170,8 +188,8 @@ class SpaceRobots:
             self.client = -1
 
 
-def _make_env(count: int, draw: DrawBodies, per_m: float = 0.0) -> Env:
-    return BatchVectorEnv(spread(functools.partial(SpaceRobots, per_m=per_m), count), count, draw)
+def _make_env(count: int, draw: DrawBodies, **aids: bool) -> Env:
+    return BatchVectorEnv(spread(functools.partial(SpaceRobots, **aids), count), count, draw)
 
 
 def family(name: str) -> EnvFamily:
