@@ -51,14 +51,16 @@ class BatchVectorEnv(VectorEnv[Rows, NDArray[Any], NDArray[Any]]):
     """Rows are the observation, then the body. Each is started again on the step after its episode ends.
 
     `draw` chooses the bodies. The reset option "bodies" instead keeps one for each row until the next reset.
+    A row keeps its body for at least `least_steps`, so that a body that fails at once gets its share.
     """
 
     metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}  # noqa: RUF012
 
-    def __init__(self, batch: Batch, count: int, draw: DrawBodies) -> None:
+    def __init__(self, batch: Batch, count: int, draw: DrawBodies, least_steps: int = 0) -> None:
         self.batch, self.num_envs, self.draw = batch, count, draw
         self._pool = draw(0)
         self._bodies = np.zeros((count, self._pool.shape[1]), np.float32)
+        self._exact = np.zeros(self._bodies.shape)
         (features,) = batch.observation_space.shape or ()
         self.single_observation_space = gym.spaces.Box(-BOUND, BOUND, (features + self._bodies.shape[1],))
         self.single_action_space = batch.action_space
@@ -66,6 +68,7 @@ class BatchVectorEnv(VectorEnv[Rows, NDArray[Any], NDArray[Any]]):
         self.action_space = batch_space(self.single_action_space, count)
         self._kept: Bodies | None = None
         self._ended = np.ones(count, bool)
+        self._least_steps, self._now, self._kept_until = least_steps, 0, np.zeros(count, np.int64)
         self._no_starts = Starts(np.zeros(0, np.intp), self._pool, np.zeros(0, np.int64))
 
     def _drawn(self, count: int) -> Bodies:
@@ -78,8 +81,10 @@ class BatchVectorEnv(VectorEnv[Rows, NDArray[Any], NDArray[Any]]):
         rows = np.flatnonzero(self._ended)
         if not len(rows):
             return self._no_starts
-        bodies = self._drawn(len(rows)) if self._kept is None else self._kept[rows]
-        self._bodies[rows] = bodies
+        if self._kept is None:
+            due = rows[self._kept_until[rows] <= self._now]
+            self._exact[due], self._kept_until[due] = self._drawn(len(due)), self._now + self._least_steps
+        self._bodies[rows] = bodies = (self._exact if self._kept is None else self._kept)[rows]
         return Starts(rows, bodies, self.np_random.integers(2**63, size=len(rows)))
 
     def _with_bodies(self, seen: Rows) -> Rows:
@@ -91,7 +96,7 @@ class BatchVectorEnv(VectorEnv[Rows, NDArray[Any], NDArray[Any]]):
         super().reset(seed=seed)
         kept = (options or {}).get("bodies")
         self._kept = None if kept is None else np.array(kept, float).reshape(self._bodies.shape)
-        self._ended[:], self._pool = True, self._pool[:0]
+        self._ended[:], self._kept_until[:], self._pool = True, 0, self._pool[:0]
         starts = self._starts()
         self._ended[:] = False
         if seed is not None:  # as Gymnasium's own vector environments seed their rows
@@ -99,7 +104,7 @@ class BatchVectorEnv(VectorEnv[Rows, NDArray[Any], NDArray[Any]]):
         return self._with_bodies(self.batch.step(None, starts).seen), {}
 
     def step(self, actions: NDArray[Any]) -> tuple[Rows, NDArray[np.float64], Flags, Flags, dict[str, Any]]:
-        stepped = ~self._ended
+        stepped, self._now = ~self._ended, self._now + 1
         outcome = self.batch.step(np.asarray(actions), self._starts())
         terminated, truncated = outcome.terminated & stepped, outcome.truncated & stepped
         self._ended = terminated | truncated

@@ -10,7 +10,7 @@ from gymnasium.utils.env_checker import check_env
 from onesize.errors import InputError
 from onesize_sim.catalogue.names import BUILT_IN, family_named
 from onesize_sim.catalogue.scoring import score
-from onesize_sim.paper import spacerobot, walker
+from onesize_sim.paper import spacerobot
 from onesize_sim.paper.walker_world import WalkerBody, WalkerWorld
 
 
@@ -85,7 +85,7 @@ def test_lidar_on_rough_ground_is_box2ds():
     ours, stock = make("walker-whole-c", scale=1).unwrapped, gym.make("BipedalWalker-v3").unwrapped
     for distance_m in (12, 40, 84.5):
         ours.reset(seed=1), stock.reset(seed=1)
-        for part in (*ours.batch.worlds[0].parts, stock.hull, *stock.legs):
+        for part in (*ours.batch.physics.worlds[0].parts, stock.hull, *stock.legs):
             part.position += (distance_m, 0.5)
         (seen, reward, ended, _, _), expected = ours.step(np.zeros(4)), stock.step(np.zeros(4))
         assert np.allclose([*seen[:24], reward], [*expected[0], expected[1]], atol=1e-4)
@@ -94,33 +94,11 @@ def test_lidar_on_rough_ground_is_box2ds():
 
 def test_a_walkers_figures_change_the_parts_that_they_name():
     def masses(**figures):
-        return np.array([part.mass for part in WalkerWorld(WalkerBody(**figures), 0, False).parts])
+        return np.array([part.mass for part in WalkerWorld(WalkerBody(**figures), 0).parts])
 
     assert masses(scale=2) / masses() == pytest.approx([4] * 5, rel=1e-5)
     changed = masses(left_shin_width=0.75, right_thigh_length=1.25)
     assert changed / masses() == pytest.approx([1, 1, 0.75, 1.25, 1], rel=1e-5)
-
-
-@pytest.mark.parametrize("lean", [False, True])
-@pytest.mark.parametrize("scale", [0.5, 2])
-def test_a_stiff_walker_stands_on_the_ground_and_a_limp_one_falls(scale, lean):
-    def fell(friction_nm):
-        world = WalkerWorld(WalkerBody(scale, friction_nm=friction_nm), 0, lean)
-        *_, state = (world.step([0] * 4, [0] * 4) for _ in range(30 if friction_nm else 250))
-        assert state[1] > walker.terrain.LEVEL_M + (1.8 * scale if friction_nm else 0)
-        return state[2]
-
-    assert not fell(1000) and fell(0)
-
-
-def test_lean_ground_is_there_wherever_the_walker_gets_to():
-    world = WalkerWorld(WalkerBody(), 0, True)
-    for _ in range(80):
-        for part in world.parts:
-            part.position += (1, 0.05)
-        world.step([0] * 4, [0] * 4)
-    *_, (x_m, y_m, fell, *_) = (world.step([0] * 4, [0] * 4) for _ in range(300))
-    assert x_m > 75 and fell and 0 < y_m - world.heights_m[int(x_m / walker.terrain.SPACING_M)] < 1.5
 
 
 def momenta(batch):

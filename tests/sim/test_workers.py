@@ -10,7 +10,7 @@ from onesize.errors import InputError, OnesizeError
 from onesize_sim import workers
 from onesize_sim.batch import BatchVectorEnv
 from onesize_sim.paper.cartpole import CartPoles
-from onesize_sim.paper.walker import Walkers
+from onesize_sim.paper.walker import Aids, Walkers
 
 
 def scales(count):
@@ -19,10 +19,10 @@ def scales(count):
 
 def test_workers_change_nothing():
     def history(processes):
-        batch = workers.spread(functools.partial(Walkers, ["scale"], lean=True), 13, processes)
+        batch = workers.spread(functools.partial(Walkers, ["scale"], Aids()), 13, processes)
         with closing(BatchVectorEnv(batch, 13, scales)) as env:
             env.reset(seed=0)
-            actions = np.random.default_rng(0).uniform(-1, 1, (120, 13, 4))
+            actions = np.random.default_rng(0).uniform(-1, 1, (200, 13, 4))
             return np.array([np.column_stack(env.step(action)[:4]) for action in actions])
 
     alone = history(1)

@@ -12,27 +12,33 @@ CARTPOLE_PROBES = ProbeSettings(
 )
 
 WALKER = PpoSettings(
-    envs=64,
-    horizon=128,
-    epochs=4,
-    minibatch=1024,
-    learning_rate=1e-3,
-    final_learning_rate=1e-4,
-    gae_lambda=0.95,
+    envs=256,
+    minibatch=2048,
+    final_learning_rate=5e-5,
     hidden=(128, 64),
-    critic_hidden=(128, 128),
-    initial_std=0.4,
+    critic_hidden=(128, 64),
+    initial_std=0.5,
 )
 WALKER_PROBES = ProbeSettings(
-    share=0.15,
-    bodies=16,
-    envs=4,
-    horizon=64,
-    trial=250,
+    share=0.1,
+    bodies=32,
+    envs=2,
+    horizon=32,
+    trial=200,
     measure="return",
-    reward_range=(-30.0, 100.0),
+    reward_range=(-30.0, 70.0),
     least_potential=1.0,
 )
+# At the stock charges for a fall and for torque, a beginner learns to stand still. So they start low.
+WALKER_BOLD = {
+    "fast": True,
+    "fall_reward": -5,
+    "effort": 0.3,
+    "top_m_s": 4,
+    "pace_m_s": 1,
+    "least_steps": 800,
+}
+WALKER_CAREFUL = WALKER_BOLD | {"fall_reward": -30, "effort": 0.6}
 
 SPACEROBOT = PpoSettings(
     envs=64, epochs=4, minibatch=512, final_learning_rate=1e-4, gamma=0.98, gae_lambda=0.93, initial_std=0.5
@@ -56,15 +62,16 @@ def _cartpole(name: str) -> Tuning:
 
 
 def _walker(name: str) -> Tuning:
-    # At the stock charge for a fall, a beginner learns to stand still.
-    stock = {"fall_reward": -10.0}
-    lean = {**stock, "lean": True}
-    finish = replace(WALKER, learning_rate=WALKER.final_learning_rate, final_learning_rate=0.0)
+    halfway = WALKER.learning_rate / 2
+    bold, careful = replace(WALKER, final_learning_rate=halfway), replace(WALKER, learning_rate=halfway)
     return Tuning(
-        steps=9_600_000,
-        phases=(Phase(WALKER, WALKER_PROBES, 0.96, lean, "lean"), Phase(finish, None, 0.04, stock, "stock")),
-        expert_steps=2_000_000,
-        expert=Phase(replace(WALKER, initial_std=0.6), options=lean),
+        steps=9_900_000 if name == "walker-whole-d" else 4_000_000,
+        phases=(
+            Phase(bold, WALKER_PROBES, options=WALKER_BOLD, name="bold"),
+            Phase(careful, WALKER_PROBES, options=WALKER_CAREFUL, name="careful"),
+        ),
+        expert_steps=1_500_000,
+        expert=Phase(replace(WALKER, initial_std=0.6), options=WALKER_BOLD),
     )
 
 

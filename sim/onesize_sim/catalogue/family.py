@@ -50,6 +50,7 @@ class EnvFamily:
     fell: Callable[[Outcomes], Flags] | None = None  # by default: terminated without success
     batch: int = 100  # episodes scored at once
     limits: Ranges = field(default_factory=dict)  # beyond these a body cannot be built
+    fast: Mapping[str, Any] = field(default_factory=dict)  # options for a faster model of the same task
 
     def __post_init__(self) -> None:
         if self.home.keys() != self.ranges.keys():

@@ -1,5 +1,8 @@
 """The walker's ground and lidar, with the figures of Gymnasium's BipedalWalker."""
 
+import math
+
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,24 +12,23 @@ START_M, GOAL_M = FLAT_POINTS * SPACING_M / 2, (POINTS - 10) * SPACING_M
 RAYS, LIDAR_M = 10, 160 / 30
 _CLOUD_DRAWS = 110
 
-_ANGLES_RAD = 0.15 * np.arange(RAYS)[:, None, None]  # from straight down, forwards
-_RAY_X_M, _RAY_Y_M = LIDAR_M * np.sin(_ANGLES_RAD), -LIDAR_M * np.cos(_ANGLES_RAD)
-_IN_REACH = np.arange(int(LIDAR_M / SPACING_M) + 3)
+_RAYS_M = tuple((LIDAR_M * math.sin(0.15 * ray), -LIDAR_M * math.cos(0.15 * ray)) for ray in range(RAYS))
 
 Metres = NDArray[np.float64]
 
 
-def heights_m(rng: np.random.Generator) -> list[float]:
+@numba.njit(cache=True)
+def heights_m(rng: np.random.Generator) -> Metres:
     """A damped random walk. It takes from `rng` just what Gymnasium does, so a seed means the same."""
-    heights, height, slope = [], LEVEL_M, 0.0
+    heights, height, slope, stretch = np.empty(POINTS), LEVEL_M, 0.0, 0
     pause = FLAT_POINTS  # the walk stands still at the end of each stretch
     for point in range(POINTS):
         if point != pause:
-            slope = 0.8 * slope + 0.01 * ((height < LEVEL_M) - (height > LEVEL_M))
+            slope = 0.8 * slope + 0.01 * np.sign(LEVEL_M - height)
             if point > FLAT_POINTS:
                 slope += (2 * rng.random() - 1) / 30
             height += slope
-        heights.append(height)
+        heights[point] = height
         if point == pause - 1:
             stretch = int(rng.integers(5, 10))
         elif point == pause:
@@ -35,15 +37,24 @@ def heights_m(rng: np.random.Generator) -> list[float]:
     return heights
 
 
+@numba.njit(cache=True, nogil=True, error_model="numpy")
 def lidar(heights: Metres, x_m: Metres, y_m: Metres) -> Metres:
     """For each row of heights, the share of each ray's length that lies before the ground."""
-    points = ((x_m // SPACING_M).astype(int)[:, None] + _IN_REACH).clip(0, POINTS - 1)
-    ahead, above = points * SPACING_M - x_m[:, None], np.take_along_axis(heights, points, 1) - y_m[:, None]
-    # A ray's line crosses an edge where the edge's ends lie on different sides of it.
-    side = _RAY_X_M * above - _RAY_Y_M * ahead
-    rays, rows, edges = np.nonzero((side[..., :-1] > 0) != (side[..., 1:] > 0))
-    area = ahead[:, :-1] * above[:, 1:] - above[:, :-1] * ahead[:, 1:]
-    shares = area[rows, edges] / (side[rays, rows, edges + 1] - side[rays, rows, edges])
-    nearest = np.ones((len(heights), RAYS))
-    np.minimum.at(nearest, (rows, rays), np.where(shares < 0, 1, shares))
-    return nearest
+    shares = np.ones((len(heights), RAYS))
+    for row in range(len(heights)):
+        point = max(int(x_m[row] / SPACING_M), 0)
+        # Each ray points further forwards than the last, so its search starts where that one's ended.
+        for ray, (ray_x, ray_y) in enumerate(_RAYS_M):
+            while point < min(POINTS - 1, (x_m[row] + LIDAR_M) / SPACING_M):
+                ahead = point * SPACING_M - x_m[row]
+                above, next_above = heights[row, point] - y_m[row], heights[row, point + 1] - y_m[row]
+                side, next_side = (
+                    ray_x * above - ray_y * ahead,
+                    ray_x * next_above - ray_y * (ahead + SPACING_M),
+                )
+                if next_side > 0:  # the edge's far end lies beyond the ray's line
+                    share = (ahead * next_above - above * (ahead + SPACING_M)) / (next_side - side)
+                    shares[row, ray] = share if 0 <= share < 1 and side <= 0 else 1
+                    break
+                point += 1
+    return shares

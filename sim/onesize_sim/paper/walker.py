@@ -1,4 +1,4 @@
-"""Gymnasium's BipedalWalker with changed bodies. All but Box2D's own step is done for the batch at once."""
+"""Gymnasium's BipedalWalker with changed bodies: its actions, observations, rewards and endings."""
 
 import dataclasses
 import functools
@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from onesize_sim.batch import BOUND, BatchVectorEnv, Outcome, Starts
 from onesize_sim.catalogue.family import DrawBodies, Env, EnvFamily
 from onesize_sim.paper import drawing, terrain
-from onesize_sim.paper.walker_world import STEP_S, TORQUE_NM, WalkerBody, WalkerWorld
+from onesize_sim.paper.walker_fast import FastWorlds
+from onesize_sim.paper.walker_world import STATE, STEP_S, TORQUE_NM, Box2dWorlds, WalkerBody
 from onesize_sim.workers import spread
 
 FEATURES, EPISODE_STEPS, SUCCESS_RETURN, FALL_REWARD = 24, 1600, 250.0, -100.0
@@ -32,62 +33,74 @@ _OFFSETS = np.array([0, 0, 0, 0, *2 * (0, 0, 1, 0, 0)])
 _PER_M, _PER_RAD, _PER_NM = 130 / 30, 5.0, 0.00035  # the reward for progress, and its charges
 
 
+@dataclasses.dataclass(frozen=True)
+class Aids:
+    """What training may change. The defaults are the stock task."""
+
+    fast: bool = False  # the compiled model in place of Box2D
+    fall_reward: float = FALL_REWARD
+    effort: float = 1.0  # the share of the charge for torque that is made
+    top_m_s: float = np.inf  # going faster earns no more
+    pace_m_s: float = -np.inf  # an episode is cut short when the walker lags behind this
+    least_steps: int = 0  # as in `BatchVectorEnv`
+
+
 class Walkers:
-    """A body's columns are the `varied` figures of `WalkerBody`. The options are for training."""
+    """A body's columns are the `varied` figures of `WalkerBody`."""
 
     step_s = STEP_S
 
-    def __init__(
-        self, varied: Sequence[str], count: int, lean: bool = False, fall_reward: float = FALL_REWARD
-    ) -> None:
+    def __init__(self, varied: Sequence[str], aids: Aids, count: int) -> None:
         self.observation_space: gym.Space[Any] = gym.spaces.Box(-BOUND, BOUND, (FEATURES,))
         self.action_space: gym.Space[Any] = gym.spaces.Box(-1, 1, (4,))
-        self._varied, self._lean, self._fall_reward = varied, lean, fall_reward
-        self.worlds: dict[int, WalkerWorld] = {}
+        self._varied, self._aids = varied, aids
+        self.physics = FastWorlds(count) if aids.fast else Box2dWorlds(count)
         self._heights_m = np.zeros((count, terrain.POINTS))
         self._progress, self._returns, self._steps = np.zeros((3, count))
 
-    def _start(self, starts: Starts) -> None:
+    def step(self, actions: NDArray[Any] | None, starts: Starts) -> Outcome:
+        efforts = (
+            np.zeros((len(self._steps), 4), np.float32) if actions is None else actions.astype(np.float32)
+        )
+        speeds, torques = np.sign(efforts) * _TOP_RAD_S, TORQUE_NM * np.minimum(np.abs(efforts), 1)
+        state = np.empty((len(efforts), STATE)) if actions is None else self.physics.step(speeds, torques)
         for row, figures, seed in zip(*(column.tolist() for column in starts), strict=True):
             body = WalkerBody(**dict(zip(self._varied, figures, strict=True)))
-            self.worlds[row] = WalkerWorld(body, seed, self._lean)
-            self._heights_m[row] = self.worlds[row].heights_m
-
-    def step(self, actions: NDArray[Any] | None, starts: Starts) -> Outcome:
-        efforts = np.zeros((len(self._steps), 4), np.float32)
-        if actions is not None:
-            efforts[:] = actions
-        if len(starts.rows):
-            self._start(starts)
-            efforts[starts.rows] = 0  # an episode begins with one limp step
-        speeds, torques = np.sign(efforts) * _TOP_RAD_S, TORQUE_NM * np.minimum(np.abs(efforts), 1)
-        state = np.array([*map(WalkerWorld.step, self.worlds.values(), speeds.tolist(), torques.tolist())])
+            world, state[row] = self.physics.start(row, body, seed)
+            self._heights_m[row] = world.heights_m
         x_m, y_m, hull_down, tilt_rad = state.T[:4]
         sensed = state[:, 3:] * _UNITS + _OFFSETS, terrain.lidar(self._heights_m, x_m, y_m)
 
         progress, fell = _PER_M * x_m - _PER_RAD * np.abs(tilt_rad), (hull_down > 0) | (x_m < 0)
-        rewards = np.where(fell, self._fall_reward, progress - self._progress - _PER_NM * torques.sum(1))
+        aids = self._aids
+        gain = np.minimum(progress - self._progress, _PER_M * aids.top_m_s * STEP_S)
+        rewards = np.where(fell, aids.fall_reward, gain - aids.effort * _PER_NM * torques.sum(1))
         self._progress = progress
         self._returns += rewards
         self._steps += 1
         self._returns[starts.rows] = self._steps[starts.rows] = 0
+        lagging = x_m < aids.pace_m_s * (self._steps + 1) * STEP_S
         return Outcome(
             seen=np.concatenate(sensed, 1, dtype=np.float32),
             rewards=rewards,
             terminated=fell | (x_m > terrain.GOAL_M),
-            truncated=self._steps >= EPISODE_STEPS,
+            truncated=(self._steps >= EPISODE_STEPS) | lagging,
             succeeded=self._returns > SUCCESS_RETURN,
         )
 
     def render(self, row: int) -> drawing.Frame:
-        return self.worlds[row].render()
+        assert isinstance(self.physics, Box2dWorlds)
+        return self.physics.worlds[row].render()
 
     def close(self) -> None:
-        self.worlds.clear()
+        pass
 
 
 def _make_env(varied: Sequence[str], count: int, draw: DrawBodies, **options: Any) -> Env:
-    return BatchVectorEnv(spread(functools.partial(Walkers, varied, **options), count), count, draw)
+    aids = Aids(**options)
+    make = functools.partial(Walkers, varied, aids)
+    # The compiled model takes less time for a step than a message to a worker does.
+    return BatchVectorEnv(make(count) if aids.fast else spread(make, count), count, draw, aids.least_steps)
 
 
 def family(name: str) -> EnvFamily:
@@ -100,4 +113,5 @@ def family(name: str) -> EnvFamily:
         succeeded=lambda outcomes: outcomes.reported,
         fell=lambda outcomes: outcomes.last_rewards == FALL_REWARD,
         limits=LIMITS,
+        fast={"fast": True},
     )

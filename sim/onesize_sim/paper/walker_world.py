@@ -1,10 +1,12 @@
 """One episode of one walker in Box2D. At its defaults it is Gymnasium's BipedalWalker."""
 
+import math
 import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from onesize_sim.paper import drawing, terrain
 
@@ -13,15 +15,16 @@ with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
     import Box2D
 
 STEP_S, TORQUE_NM = 1 / 50, 80
-STOCK_ITERATIONS, LEAN_ITERATIONS = (180, 60), (30, 10)
+ITERATIONS = 180, 60  # for velocities, and for positions
+STATE = 17  # the figures that a step gives
 _HULL_PIXELS = ((-30, 9), (6, 9), (34, 1), (34, -8), (-30, -8))
 _HIP_DROP_M, _LEG_WIDTH_M, _LEG_LENGTH_M, _SHIN_WIDTH_SHARE = 8 / 30, 8 / 30, 34 / 30, 0.8
 _HIP_RAD, _KNEE_RAD, _SPLAY_RAD = (-0.8, 1.1), (-1.6, -0.1), 0.05
-_GROUND_FRICTION, _NUDGE_N = 2.5, 5
+_GROUND_FRICTION, _LEG_FRICTION, _NUDGE_N = 2.5, 0.2, 5
 _ONLY_THE_GROUND = {"categoryBits": 0x20, "maskBits": 0x1}
 _HULL = 2  # a fixture's tag; the feet are 0 and 1
 _SIDES = {"left": -1, "right": 1}
-_LAID_AT_ONCE = 4
+_UNDER_THE_START = range(7, 13)  # edges of the ground
 
 
 @dataclass(frozen=True)
@@ -70,24 +73,24 @@ class _Contacts(Box2D.b2ContactListener):
 
 
 class WalkerWorld:
-    """A `lean` one solves with fewer iterations, and lays the same ground only as the walker nears it."""
+    """Without `ground`, only what the first step needs of it is laid."""
 
-    def __init__(self, body: WalkerBody, seed: int, lean: bool) -> None:
+    grip = math.sqrt(_GROUND_FRICTION * _LEG_FRICTION)
+
+    def __init__(self, body: WalkerBody, seed: int, ground: bool = True) -> None:
         rng = np.random.default_rng(seed)
-        self.heights_m = terrain.heights_m(rng)
-        self._iterations = LEAN_ITERATIONS if lean else STOCK_ITERATIONS
+        self.body, self.heights_m = body, terrain.heights_m(rng)
         self._contacts = _Contacts()
         self._world = Box2D.b2World(contactListener=self._contacts)
-        self._edge = Box2D.b2FixtureDef(shape=Box2D.b2EdgeShape(), friction=_GROUND_FRICTION)
-        self._ground = self._world.CreateStaticBody() if lean else None
-        legs_m = max(body.segment_m(side, "thigh")[1] + body.segment_m(side, "shin")[1] for side in _SIDES)
-        self._reach_m, self._laid = legs_m + body.scale + 1, 0
-        self._lay(terrain.START_M if lean else terrain.POINTS * terrain.SPACING_M)
+        self._lay(range(terrain.POINTS - 1) if ground else _UNDER_THE_START)
 
+        legs_m = max(body.segment_m(side, "thigh")[1] + body.segment_m(side, "shin")[1] for side in _SIDES)
         top_m, drop_m = terrain.LEVEL_M + legs_m, _HIP_DROP_M * body.scale
         outline = [(x / 30 * body.scale, y / 30 * body.scale) for x, y in _HULL_PIXELS]
         self.parts: list[Any] = []
         self.joints: list[Any] = []
+        self.outlines_m = [outline]  # each part's corners, a leg's lower ones first
+        self.hinges_m: list[tuple[float, float]] = []  # each joint's height in its two parts
         self.hull = self._part(
             top_m, 0, Box2D.b2PolygonShape(vertices=outline), _HULL, density=5, friction=0.1
         )
@@ -98,7 +101,12 @@ class WalkerWorld:
             for part, tag, speed, limits in (("thigh", None, sign, _HIP_RAD), ("shin", foot, 1, _KNEE_RAD)):
                 width_m, length_m = body.segment_m(side, part)
                 box = Box2D.b2PolygonShape(box=(width_m / 2, length_m / 2))
-                segment = self._part(height_m - length_m / 2, sign * _SPLAY_RAD, box, tag, density=1)
+                material = {"density": 1, "friction": _LEG_FRICTION}
+                segment = self._part(height_m - length_m / 2, sign * _SPLAY_RAD, box, tag, **material)
+                self.outlines_m.append(
+                    [(x * width_m / 2, y * length_m / 2) for y in (-1, 1) for x in (-1, 1)]
+                )
+                self.hinges_m.append((socket_m, length_m / 2))
                 ends = {"localAnchorA": (0, socket_m), "localAnchorB": (0, length_m / 2)}
                 self._hinge(limits, speed, body.friction_nm, bodyA=parent, bodyB=segment, **ends)
                 parent, socket_m, height_m = segment, -length_m / 2, height_m - length_m
@@ -118,32 +126,31 @@ class WalkerWorld:
         if friction_nm:
             self._world.CreateJoint(Box2D.b2FrictionJointDef(maxForce=0, maxTorque=friction_nm, **ends))
 
-    def _lay(self, x_m: float) -> None:
-        """Lay the ground that a walker here could touch."""
-        last = min(int((x_m + self._reach_m) / terrain.SPACING_M) + _LAID_AT_ONCE, terrain.POINTS - 1)
-        shape, heights, spacing_m = self._edge.shape, self.heights_m, terrain.SPACING_M
-        for point in range(self._laid, last):
+    def _lay(self, edges: range) -> None:
+        edge = Box2D.b2FixtureDef(shape=Box2D.b2EdgeShape(), friction=_GROUND_FRICTION)
+        shape, heights, spacing_m = edge.shape, self.heights_m.tolist(), terrain.SPACING_M
+        for point in edges:
             shape.vertex1 = point * spacing_m, heights[point]
             shape.vertex2 = (point + 1) * spacing_m, heights[point + 1]
-            (self._ground or self._world.CreateStaticBody()).CreateFixture(self._edge)
-        self._laid = last
-        self._lay_at_m = last * spacing_m - self._reach_m if last < terrain.POINTS - 1 else np.inf
+            self._world.CreateStaticBody().CreateFixture(edge)
+
+    def begin(self) -> tuple[float, ...]:
+        """An episode begins with one limp step."""
+        return self.step([0] * 4, [0] * 4)
 
     def step(self, speeds_rad_s: list[float], torques_nm: list[float]) -> tuple[float, ...]:
         """The hull's place, whether it has hit the ground, and the observation's first columns, unscaled."""
         hull, (hip, knee, other_hip, other_knee) = self.hull, self.joints
         for joint, speed, torque in zip(self.joints, speeds_rad_s, torques_nm, strict=True):
             joint.motorSpeed, joint.maxMotorTorque = speed, torque
-        self._world.Step(STEP_S, *self._iterations)
+        self._world.Step(STEP_S, *ITERATIONS)
         place, velocity, (foot, other_foot, fell) = (
             hull.position,
             hull.linearVelocity,
             self._contacts.touching,
         )
-        if (x_m := place.x) > self._lay_at_m:
-            self._lay(x_m)
         return (
-            *(x_m, place.y, fell, hull.angle, hull.angularVelocity, velocity.x, velocity.y),
+            *(place.x, place.y, fell, hull.angle, hull.angularVelocity, velocity.x, velocity.y),
             *(hip.angle, hip.speed, knee.angle, knee.speed, foot),
             *(other_hip.angle, other_hip.speed, other_knee.angle, other_knee.speed, other_foot),
         )
@@ -156,3 +163,19 @@ class WalkerWorld:
             corners = [tuple(part.transform * corner) for corner in part.fixtures[0].shape.vertices]
             canvas.polygon(corners, drawing.BLUE if part is self.hull else drawing.ORANGE)
         return canvas.frame()
+
+
+class Box2dWorlds:
+    """A world for each row of a batch."""
+
+    def __init__(self, count: int) -> None:
+        self.worlds: dict[int, WalkerWorld] = {}
+
+    def start(self, row: int, body: WalkerBody, seed: int) -> tuple[WalkerWorld, tuple[float, ...]]:
+        self.worlds[row] = WalkerWorld(body, seed)
+        return self.worlds[row], self.worlds[row].begin()
+
+    def step(self, speeds_rad_s: NDArray[np.float32], torques_nm: NDArray[np.float32]) -> NDArray[np.float64]:
+        return np.array(
+            [*map(WalkerWorld.step, self.worlds.values(), speeds_rad_s.tolist(), torques_nm.tolist())]
+        )

@@ -17,6 +17,7 @@ from onesize_sim.catalogue import scoring
 from onesize_sim.catalogue.family import EnvFamily
 from onesize_sim.catalogue.names import BUILT_IN, family_named
 from onesize_trainer import run
+from onesize_trainer.agent import Agent
 from onesize_trainer.experiments.runner import GIVEN, RESULT, RUNS, Job
 from onesize_trainer.export import Deployed
 from onesize_trainer.learner import Learner
@@ -35,7 +36,7 @@ class Plan:
     seeds: tuple[int, ...] = (0, 1, 2)
     steps: int | None = None  # each row has its own
     episodes: int = 500  # of the test set
-    curve_episodes: int = 20
+    curve_episodes: int = 50
     sweep_episodes: int = 8
 
 
@@ -88,6 +89,7 @@ def _read_curve(path: Path) -> list[Point]:
 def _follower(family: EnvFamily, episodes: int, budget: int, path: Path) -> run.Observer:
     """Scores the policy at the start and after each share of the run. Training never hears of it."""
     curve, bodies = _read_curve(path), scoring.draw_test_set(family, episodes, CURVE_SEED)
+    family = replace(family, make_env=partial(family.make_env, **family.fast))
 
     def follow(learner: Learner) -> None:
         steps = learner.progress.steps
@@ -97,6 +99,7 @@ def _follower(family: EnvFamily, episodes: int, budget: int, path: Path) -> run.
 
         @torch.no_grad()
         def act(rows: NDArray[np.float32]) -> NDArray[np.float32]:
+            assert isinstance(learner.agent, Agent)
             advice = torch.from_numpy(scoring.acting(learner.expert)(rows)) if learner.expert else None
             return Deployed(learner.agent)(torch.from_numpy(rows), advice).numpy()
 
