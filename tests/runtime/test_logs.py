@@ -112,7 +112,7 @@ def test_the_file_is_indexed_json_with_a_flat_schema_as_viewers_need(whole):
     assert list(layout["properties"]) == list(json.loads(message.data))
 
 
-@pytest.mark.parametrize("policy", [None, "expert", "lqr"])
+@pytest.mark.parametrize("policy", [None, "expert", "lqr", "blind"])
 def test_replay_gives_the_same_actions(tmp_path, policy):
     commands = record_run(tmp_path / "a.mcap", policy, excite=True)
     found = replay(read_log(tmp_path / "a.mcap"))

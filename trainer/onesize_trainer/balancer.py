@@ -10,7 +10,7 @@ from onesize_sim import families
 from onesize_sim.envs import BalancerVectorEnv
 from onesize_sim.families import Draw, Family
 from onesize_sim.fleet import Sim
-from onesize_sim.tasks import TRAINING
+from onesize_sim.tasks import TRAINING, Task
 from onesize_trainer import blind
 from onesize_trainer.recipe import ALL_METHODS, Env, PpoSettings, ProbeSettings, Recipe, Request, Stage
 
@@ -64,7 +64,13 @@ def recipe(request: Request) -> Recipe:
         task = blind.TASK
 
     def stage(
-        name: str, steps: int, robots: Family, sim: Sim, ppo: PpoSettings, probes: ProbeSettings | None
+        name: str,
+        steps: int,
+        robots: Family,
+        sim: Sim,
+        ppo: PpoSettings,
+        probes: ProbeSettings | None,
+        task: Task = task,
     ) -> Stage:
         def make_env(count: int, draw: Draw) -> Env:
             env = BalancerVectorEnv(count, robots, task=task, sim=sim, privileged=True, draw=draw)
@@ -79,7 +85,12 @@ def recipe(request: Request) -> Recipe:
         slow, finish = (replace(each, memory=blind.MEMORY, chunk=blind.PPO.chunk) for each in (SLOW, FINISH))
         ppo = blind.settings_for(steps) if sim == "fast" else slow
     finish_steps = min(round(FINISH_SHARE * steps), MAX_FINISH_STEPS) if sim == "fast" else 0
-    stages = [stage(sim, steps - finish_steps, family, sim, ppo, PROBES[sim])]
+    long_steps = steps // 3 if task.blind and sim == "fast" else 0
+    stages = [stage(sim, steps - long_steps - finish_steps, family, sim, ppo, PROBES[sim])]
+    if long_steps:
+        stages.append(
+            stage("long", long_steps, family, sim, blind.for_long_episodes(ppo), None, blind.LONG_TASK)
+        )
     if finish_steps:
         stages.append(stage("pybullet", finish_steps, family, "pybullet", finish, None))
     for_expert = replace(

@@ -17,9 +17,11 @@ from onesize_trainer.export import load_weights
 from onesize_trainer.recipe import MemorySettings, PpoSettings
 from onesize_trainer.recurrent import GruAgent
 
-STEPS = 400_000_000
-# Its episodes are long, because a memory that was never run for long may wander off on the robot.
+STEPS = 600_000_000
 TASK = replace(TRAINING, body_units=False, blind=True, seconds=20.0, seconds_spread=0.9, calm_share=0.2)
+# Run for longer than it ever trained, a memory drifts, and the robot with it. So the last third of the steps
+# are in episodes that outlast its slowest changes.
+LONG_TASK = replace(TASK, seconds=200.0, seconds_spread=0.99, calm_share=0.35)
 # The observation holds the last actions already, and any reward that a robot could work out is a function of
 # it. A robot must stand the first time, so a trial is one episode.
 MEMORY = MemorySettings(
@@ -49,6 +51,13 @@ def settings_for(steps: int) -> PpoSettings:
     while envs > _LEAST_ENVS and envs * PPO.horizon * _LEAST_BATCHES > steps:
         envs //= 2
     return replace(PPO, envs=envs, minibatch=max(PPO.minibatch * envs // PPO.envs, 512))
+
+
+def for_long_episodes(first: PpoSettings) -> PpoSettings:
+    """The same batches from half as many robots, which each live twice as long."""
+    return replace(
+        first, envs=first.envs // 2, horizon=2 * first.horizon, learning_rate=1.5e-3, initial_std=0.08
+    )
 
 
 class Holding(VectorWrapper):

@@ -1,0 +1,127 @@
+"""Our recurrent PPO beside sb3-contrib's RecurrentPPO, on one core, at the bi-hemispheric paper's size.
+
+The environment has Meta-World's shapes and episode length and costs next to nothing, so this times the two
+learners. RecurrentPPO has only an LSTM, so it runs both at our GRU's width and at our number of weights.
+It cannot cut a rollout into chunks, so it also runs on rollouts of one chunk, which gives its minibatches
+the shape of ours. Exits with status 1 unless ours is twice as fast as the fastest of those.
+"""
+
+import sys
+import time
+
+import gymnasium as gym
+import numpy as np
+import torch
+from gymnasium.vector import AutoresetMode, VectorEnv
+from sb3_contrib import RecurrentPPO
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.vec_env import VecEnv
+
+from onesize_trainer.ppo import Ppo
+from onesize_trainer.recipe import MemorySettings, PpoSettings
+from onesize_trainer.recurrent import GruAgent
+from onesize_trainer.rollout import Collector
+
+OBSERVATIONS, ACTIONS, EPISODE = gym.spaces.Box(-9, 9, (39,)), gym.spaces.Box(-1, 1, (4,)), 500
+SETTINGS = PpoSettings(envs=20, horizon=500, chunk=50, minibatch=1000, epochs=4, memory=MemorySettings())
+BATCHES = 3
+
+
+class Noise(VectorEnv):
+    metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}  # noqa: RUF012
+    num_envs = SETTINGS.envs
+
+    def reset(self, *, seed=None, options=None):
+        self.rows = np.random.default_rng(0).standard_normal((EPISODE, self.num_envs, 39), np.float32)
+        self.count = 0
+        return self.rows[0], {}
+
+    def step(self, actions):
+        rewards = -np.abs(actions - self.rows[self.count, :, :4]).sum(1)
+        self.count = (self.count + 1) % EPISODE
+        rows, ended = self.rows[self.count], np.full(self.num_envs, self.count == 0)
+        return rows, rewards, np.zeros_like(ended), ended, {"final_obs": rows}
+
+
+class NoiseForSb3(VecEnv):
+    def __init__(self):
+        self.env = Noise()
+        super().__init__(SETTINGS.envs, OBSERVATIONS, ACTIONS)
+
+    def reset(self):
+        return self.env.reset()[0]
+
+    def step_async(self, actions):
+        self.outcome = self.env.step(actions)
+
+    def step_wait(self):
+        rows, rewards, _, ended, _ = self.outcome
+        return rows, rewards, ended, [{}] * self.num_envs
+
+    def get_attr(self, *_, **__):
+        return [None] * self.num_envs
+
+    close = set_attr = env_method = env_is_wrapped = get_attr
+
+
+class Embedding(BaseFeaturesExtractor):
+    def __init__(self, space):
+        super().__init__(space, 128)
+        self.linear = torch.nn.Linear(space.shape[0], 128)
+
+    def forward(self, rows):
+        return self.linear(rows).relu()
+
+
+def ours():
+    agent, generator = GruAgent(39, 39, ACTIONS, SETTINGS, 0), torch.Generator()
+    collector, ppo = Collector(Noise(), None, generator), Ppo(agent, SETTINGS, generator)
+    collector.reset(0)
+
+    def learn():
+        batch = collector.collect(agent, SETTINGS)
+        agent.track_returns(batch.returns)
+        ppo.update(batch, 3e-4)
+        agent.track_observations(batch.rows)
+
+    return agent, learn
+
+
+def theirs(width, horizon):
+    """Its actor and critic share the LSTM, and have half of the hidden layer each."""
+    net = {
+        "features_extractor_class": Embedding,
+        "lstm_hidden_size": width,
+        "shared_lstm": True,
+        "enable_critic_lstm": False,
+        "net_arch": [256],
+        "activation_fn": torch.nn.ReLU,
+    }
+    steps = {"n_steps": horizon, "batch_size": SETTINGS.minibatch, "n_epochs": SETTINGS.epochs}
+    model = RecurrentPPO("MlpLstmPolicy", NoiseForSb3(), policy_kwargs=net, device="cpu", seed=0, **steps)
+    return model.policy, lambda: model.learn(SETTINGS.envs * SETTINGS.horizon, reset_num_timesteps=False)
+
+
+def rate(name, net, learn):
+    seconds = []
+    for _ in range(BATCHES):
+        began = time.process_time()
+        learn()
+        seconds.append(time.process_time() - began)
+        if sum(seconds) > 5:
+            break
+    steps_s = SETTINGS.envs * SETTINGS.horizon / min(seconds)
+    print(f"| {name} | {sum(map(torch.numel, net.parameters())):,} | {steps_s:,.0f} |", flush=True)
+    return steps_s
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    print("| learner | weights | steps a second |\n|---|---|---|")
+    own = rate("ours, GRU of 128", *ours())
+    peer = max(
+        rate(f"RecurrentPPO, LSTM of {width}, rollouts of {horizon}", *theirs(width, horizon))
+        for width, horizon in [(112, SETTINGS.horizon), (128, SETTINGS.chunk), (112, SETTINGS.chunk)]
+    )
+    print(f"\nOurs is {own / peer:.1f} times as fast.")
+    sys.exit(own < 2 * peer)
