@@ -1,17 +1,24 @@
 """`onesize reproduce`."""
 
 import sys
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from onesize.cli.common import Json, report
 from onesize.errors import InputError, OnesizeError
 
+if TYPE_CHECKING:
+    from onesize_trainer.experiments.runner import Job
+
 app = typer.Typer()
+# An experiment's jobs, and what writes its report in a folder.
+Experiment = tuple[Sequence["Job"], Callable[[Path], Path]]
+Names = list[str] | None
 
 
 def _listed(option: str, texts: list[str] | None) -> tuple[str, ...]:
@@ -28,52 +35,87 @@ def _seeds(texts: list[str] | None) -> tuple[int, ...]:
     return tuple(map(int, words))
 
 
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value}
+
+
+def _harl_a(preset: str, chosen: dict[str, Any]) -> Experiment:
+    from onesize_trainer.experiments import harl_a, harl_a_report
+
+    if preset == "paper":
+        raise InputError("harl-a has no paper preset. For the paper's length of run, give --steps 10000000")
+    plan = replace(harl_a.QUICK if preset == "quick" else harl_a.Plan(), **chosen)
+    return harl_a.jobs(plan), lambda out: harl_a_report.write_report(harl_a.records(out), out)
+
+
+def _bi_hemispheric(preset: str, chosen: dict[str, Any], agents: tuple[str, ...], warm: bool) -> Experiment:
+    from onesize_trainer.experiments import bi_hemispheric, bi_protocols, bi_report
+
+    protocol = replace(bi_protocols.PROTOCOLS[preset], **chosen)
+    plan = bi_hemispheric.Plan(protocol, agents or bi_hemispheric.AGENTS, warm)
+    return bi_hemispheric.jobs(plan), lambda out: bi_report.write_report(bi_hemispheric.records(out), out)
+
+
 @app.command()
 def reproduce(
-    paper: Annotated[Literal["harl-a"], typer.Argument(help="The paper whose experiments to run.")],
+    paper: Annotated[
+        Literal["harl-a", "bi-hemispheric"], typer.Argument(help="The paper whose experiments to run.")
+    ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, or one to go on in.")],
-    rows: Annotated[
-        list[str] | None, typer.Option(metavar="A,B", help="Environments. [default: all]")
-    ] = None,
-    methods: Annotated[list[str] | None, typer.Option(metavar="A,B", help="[default: all six]")] = None,
-    seeds: Annotated[
-        list[str] | None, typer.Option(metavar="A,B", help="Which seeds. [default: 0,1,2]")
-    ] = None,
+    rows: Annotated[Names, typer.Option(metavar="A,B", help="harl-a: environments. [default: all]")] = None,
+    methods: Annotated[Names, typer.Option(metavar="A,B", help="harl-a. [default: all six]")] = None,
+    tasks: Annotated[Names, typer.Option(metavar="A,B", help="bi-hemispheric. [default: all nine]")] = None,
+    agents: Annotated[Names, typer.Option(metavar="A,B", help="bi-hemispheric. [default: all six]")] = None,
+    cold: Annotated[
+        bool, typer.Option("--no-warm-start", help="bi-hemispheric: meta-train without scripted experts.")
+    ] = False,
+    seeds: Annotated[Names, typer.Option(metavar="A,B", help="Which seeds. [default: 0,1,2]")] = None,
     steps: Annotated[
-        int | None, typer.Option(min=1, max=10**12, help="Of each run. [default: each row's own]")
+        int | None, typer.Option(min=1, max=10**12, help="Of each run. [default: the preset's]")
     ] = None,
-    quick: Annotated[bool, typer.Option("--quick", help="Both CartPole rows with one seed.")] = False,
+    preset: Annotated[
+        Literal["ours", "quick", "paper"] | None,
+        typer.Option(help="Scaled down, a quick look, or bi-hemispheric's full protocol. [default: ours]"),
+    ] = None,
+    quick: Annotated[bool, typer.Option("--quick", help="The same as --preset quick.")] = False,
     cluster: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Spread the runs over the Ray cluster at HOST:PORT.")
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Run a paper's experiments, and write its tables and figures beside ours."""
-    chosen: dict[str, Any] = {
-        "rows": _listed("rows", rows),
-        "methods": _listed("methods", methods),
-        "seeds": _seeds(seeds),
-        "steps": steps,
-    }
+    if quick and preset not in (None, "quick"):
+        raise InputError(f"--quick and --preset {preset} disagree. Give only one")
+    others = {"tasks": tasks, "agents": agents, "no-warm-start": cold}
+    for option in _given(**others if paper == "harl-a" else {"rows": rows, "methods": methods}):
+        raise InputError(f"--{option} is not an option of {paper}. See --help")
+    chosen = _given(
+        rows=_listed("rows", rows),
+        methods=_listed("methods", methods),
+        tasks=_listed("tasks", tasks),
+        seeds=_seeds(seeds),
+        steps=steps,
+    )
+    name = "quick" if quick else preset or "ours"
 
-    from onesize_trainer.experiments import harl_a, harl_a_report, runner
+    from onesize_trainer.experiments import outputs, runner
 
     executor: runner.Executor = runner.here
     if cluster is not None:
         from onesize_trainer.experiments.cluster import on_cluster
 
         executor = on_cluster(cluster)
-    plan = replace(
-        harl_a.QUICK if quick else harl_a.Plan(), **{name: value for name, value in chosen.items() if value}
-    )
-    jobs = harl_a.jobs(plan)
+    if paper == "harl-a":
+        jobs, write_report = _harl_a(name, chosen)
+    else:
+        jobs, write_report = _bi_hemispheric(name, chosen, _listed("agents", agents), not cold)
     with runner.experiment_in(out, paper):
         try:
             with redirect_stdout(sys.stderr):  # where Ray tells of a lost node
                 failures = runner.run_all(jobs, out, executor)
         finally:  # an interrupted experiment still reports what it has
-            page = harl_a_report.write_report(harl_a.records(out), out)
-    results = str(out / harl_a_report.RESULTS)
+            page = write_report(out)
+    results = str(out / outputs.RESULTS)
     report({"runs": len(jobs), "failed": len(failures), "report": str(page), "results": results}, as_json)
     if failures:
         raise OnesizeError("\n".join(f"{name} failed: {reason}" for name, reason in failures.items()))

@@ -11,4 +11,4 @@ TIER_OF = {task: tier for tier, tasks in TIERS.items() for task in tasks}
 SUB_TASKS = range(20)
 META_SUB_TASKS = range(20, 70)
 EPISODE_STEPS, FEATURES, ACTIONS = 500, 39, 4
-BEST_REWARD = 10.0  # of a step
+ORIENTATION = (*range(7, 11), *range(25, 29))  # the features of the object's quaternion, now and a step ago

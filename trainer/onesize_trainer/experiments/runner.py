@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 from tqdm import tqdm
@@ -15,6 +16,8 @@ from onesize_trainer.run import alone_in
 
 FORMAT_VERSION = 1
 MARK, RUNS, RESULT, GIVEN = "experiment.json", "runs", "result.json", "given"
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -93,3 +96,21 @@ def run_all(jobs: Sequence[Job], out: Path, executor: Executor = here) -> dict[s
             bar.set_postfix_str(f"{job.name} {'failed' if failure else 'done'}", refresh=False)
             bar.update()
     return failures
+
+
+def require_among(kind: str, chosen: Sequence[str], known: Sequence[str]) -> None:
+    if unknown := [name for name in chosen if name not in known]:
+        raise InputError(f"there is no {kind} {unknown[0]!r}. Choose from: {', '.join(known)}")
+
+
+def results(runs: Path, names: str, kind: type[T]) -> list[T]:
+    """Of every finished job whose name fits the pattern."""
+    found = []
+    for path in sorted(runs.glob(f"{names}/{RESULT}")):
+        try:
+            found.append(msgspec.json.decode(path.read_bytes(), type=kind))
+        except msgspec.DecodeError as error:
+            raise InputError(
+                f"{path} is damaged ({error}). Remove it, and the run is scored again"
+            ) from error
+    return found

@@ -1,0 +1,145 @@
+"""The runs of the bi-hemispheric paper: meta-train the generalists, then each task, agent and seed."""
+
+import math
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import torch
+
+from onesize.errors import InputError
+from onesize_sim.sawyer.arms import Rounds, bodies_of
+from onesize_sim.sawyer.tasks import ACTIONS, TASKS
+from onesize_trainer.experiments import bi_meta
+from onesize_trainer.experiments.bi_protocols import BASELINE, BETA, HEMISPHERE, Protocol, alpha_for, sized
+from onesize_trainer.experiments.bi_training import History, Point, hemisphere, score, train
+from onesize_trainer.experiments.runner import GIVEN, RUNS, Job, require_among, results
+from onesize_trainer.hemispheres import metrics
+from onesize_trainer.hemispheres.blended import Blended
+from onesize_trainer.hemispheres.gate import Gate
+from onesize_trainer.hemispheres.improved import Improved, right_of
+from onesize_trainer.hemispheres.lesson import Learning, left_of
+
+LEFT_ONLY, IMPROVED, PAPER = "left-only", "improved", "paper"
+RANDOM, RIGHT, RIGHT_ONLY = "random", "right", "right-only"  # "right" is the hemisphere, alone
+FIXED = (RANDOM, RIGHT, RIGHT_ONLY)  # they do not learn, so one run serves every seed and length
+AGENTS = (*FIXED, LEFT_ONLY, IMPROVED, PAPER)
+_GENERALIST_UNITS = {RIGHT: HEMISPHERE, IMPROVED: HEMISPHERE, PAPER: HEMISPHERE, RIGHT_ONLY: BASELINE}
+_RANDOM_ROUNDS, _CHECKPOINT = 2, "checkpoint"
+
+
+@dataclass(frozen=True)
+class Plan:
+    protocol: Protocol
+    agents: tuple[str, ...] = AGENTS
+    warm_start: bool = True  # where the protocol has one
+
+
+class Record(msgspec.Struct, frozen=True):
+    protocol: str
+    task: str
+    agent: str
+    warm_start: bool | None  # None without a generalist
+    seed: int
+    steps: int  # 0 for an agent that does not learn
+    history: History
+
+
+def scoring_rounds(rounds: int, scorings: int) -> set[int]:
+    """Evenly through the last fifth, and always at the end."""
+    return set(
+        np.linspace(rounds, rounds - metrics.window(rounds) + 1, scorings).round().astype(int).tolist()
+    )
+
+
+def _fixed(protocol: Protocol, task: str, name: str, folder: Path) -> History:
+    torch.set_num_threads(1)
+    with closing(Rounds(lambda _: bodies_of(task), protocol.episode_steps)) as env:
+        if name == RANDOM:
+            env.reset()
+            shape = _RANDOM_ROUNDS * env.episode_steps, env.num_envs, ACTIONS
+            for actions in np.random.default_rng(0).uniform(-1, 1, shape):
+                env.step(actions)
+        else:
+            units = _GENERALIST_UNITS[name]
+            score(bi_meta.generalist(protocol, units, folder / GIVEN), env, sized(protocol.ppo[task], units))
+        return History(alone=[Point(0, *each, 0.0) for each in env.rounds])
+
+
+def _learning(protocol: Protocol, task: str, name: str, seed: int, folder: Path) -> History:
+    settings = sized(protocol.ppo[task], BASELINE if name == LEFT_ONLY else HEMISPHERE)
+    left = hemisphere(settings, seed)
+    agent: Learning = left
+    if name != LEFT_ONLY:
+        right = bi_meta.generalist(protocol, HEMISPHERE, folder / GIVEN)
+        if name == PAPER:
+            agent = Blended(left, right, settings.gamma, alpha_for(task), BETA, seed)
+        else:
+            agent = Improved(left, right_of(right), Gate(protocol.gate))
+    rounds, bodies = math.ceil(protocol.steps / protocol.round_steps), bodies_of(task)
+    scored = scoring_rounds(rounds, protocol.scorings)
+    with closing(Rounds(lambda _: bodies, protocol.episode_steps)) as apart:
+
+        def after_round(history: History) -> None:
+            if (number := len(history.training)) in scored:
+                history.alone.append(Point(number, *score(left_of(agent), apart, settings), 1.0))
+
+        stem = folder / _CHECKPOINT
+        return train(
+            agent, settings, lambda _: bodies, rounds, protocol.episode_steps, seed, stem, after_round
+        )
+
+
+def _work(protocol: Protocol, task: str, name: str, warm: bool | None, seed: int, folder: Path) -> Record:
+    history = (
+        _fixed(protocol, task, name, folder)
+        if name in FIXED
+        else _learning(protocol, task, name, seed, folder)
+    )
+    return Record(
+        protocol.name, task, name, warm, seed, len(history.training) * protocol.round_steps, history
+    )
+
+
+def jobs(plan: Plan) -> list[Job]:
+    """Seed by seed, so that a run cut short has the widest table. All seeds share the generalists."""
+    protocol, found = plan.protocol, dict[str, Job]()
+    require_among("task", protocol.tasks, TASKS)
+    require_among("agent", plan.agents, AGENTS)
+    if protocol.steps < (least := round(protocol.round_steps / metrics.WINDOW)):
+        raise InputError(f"--steps must be at least {least}, so that a fifth of the run holds whole episodes")
+    steps = math.ceil(protocol.steps / protocol.round_steps) * protocol.round_steps
+    warm = plan.warm_start and protocol.warm_steps > 0
+    start = "warm" if warm else "cold"
+    for seed in protocol.seeds:
+        for task in protocol.tasks:
+            for name in _in_order(plan.agents):
+                units, needs = _GENERALIST_UNITS.get(name), None
+                if units:
+                    needs = f"{protocol.name}/meta/{start}-{units}", bi_meta.WEIGHTS
+                    found.setdefault(
+                        needs[0], Job(needs[0], partial(bi_meta.meta_train, protocol, units, warm))
+                    )
+                where = "fixed/seed-0" if name in FIXED else f"{steps}-steps/seed-{seed}"
+                folder = f"{protocol.name}/{task}/{where}/{name}" + f"-{start}" * bool(units)
+                work = partial(
+                    _work, protocol, task, name, warm if units else None, seed * (name not in FIXED)
+                )
+                found.setdefault(folder, Job(folder, work, needs))
+    return list(found.values())
+
+
+def _in_order(agents: Sequence[str]) -> list[str]:
+    return [name for name in AGENTS if name in agents]
+
+
+def records(out: Path) -> list[Record]:
+    """Of every finished run in the folder, whichever command asked for it."""
+    found = results(out / RUNS, "*/*/*/*/*", Record)
+    return sorted(
+        found, key=lambda r: (r.protocol, TASKS.index(r.task), r.steps, AGENTS.index(r.agent), r.seed)
+    )

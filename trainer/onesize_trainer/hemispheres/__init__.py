@@ -1,0 +1,1 @@
+"""Agents in which a frozen generalist, the right hemisphere, acts while a specialist, the left, learns."""

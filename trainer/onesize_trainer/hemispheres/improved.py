@@ -1,0 +1,133 @@
+"""The improved agent: each episode belongs to one hemisphere, and the left learns apart from the gate.
+
+The left has its own critic and learns by PPO from its own episodes. While the right is measurably better,
+the left also imitates it, in every state that either visits. Nothing here knows the environment.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+
+from onesize_trainer.hemispheres.gate import LEFT, RIGHT, Gate
+from onesize_trainer.recipe import PpoSettings
+from onesize_trainer.recurrent import Acted, Chunks, GruAgent, Recurrent, Replayed
+from onesize_trainer.rollout import Batch, advantages_of
+
+
+@dataclass(frozen=True)
+class Right:
+    """Any frozen recurrent policy. `act(inputs, state)` gives actions from -1 to 1, and the next state.
+
+    Each has a row for each environment. Inputs are as `Recurrent` has them. A state starts as zeros.
+    """
+
+    act: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+    state_size: int
+
+
+# From the same inputs, the rows whose left hemisphere must give up the rest of its episode.
+Guard = Callable[[Tensor], Tensor]
+
+
+def right_of(agent: GruAgent) -> Right:
+    def act(inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        acted = agent.act(inputs[None], state)
+        return acted.output[0].clamp(-1, 1), acted.state
+
+    return Right(act, agent.state_size)
+
+
+class Improved(Recurrent):
+    """`consult` before each batch, and `review` it before learning, as `lesson` does.
+
+    Actions must be continuous. To the left a hand-back is a failure, after which it earns nothing,
+    so rewards must not be negative.
+    """
+
+    def __init__(self, left: GruAgent, right: Right, gate: Gate, guard: Guard | None = None) -> None:
+        super().__init__()
+        self.left, self.right, self.gate, self.guard = left, right, gate, guard
+        vars(self).update(head=left.head, returns=left.returns)  # as modules they would be saved twice
+        self._sizes = [left.state_size, right.state_size]
+        self.state_size = sum(self._sizes)
+        self.share, self.imitation = gate.verdict(0.0)
+        self.hand_backs = 0
+        self.rights = self._owners = self._earned = torch.zeros(0)  # an entry for each environment
+
+    def act(self, inputs: Tensor, state: Tensor) -> Acted:
+        left_state, right_state = state.split(self._sizes, -1)
+        left = self.left.act(inputs, left_state)
+        if self.share or self.imitation or self.guard or self.rights.any():
+            advice, right_state = self.right.act(inputs[0], right_state)
+        else:
+            advice = torch.zeros_like(left.output[0])
+        return Acted(left.output, left.value, torch.cat([left.state, right_state], -1), advice[None])
+
+    def choose(self, inputs: Tensor, acted: Acted, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        assert acted.notes is not None
+        starting = inputs[0, :, self.left.columns] > 0
+        if len(self.rights) != len(starting):
+            self.rights = torch.zeros_like(starting)
+        if count := int(starting.sum()):
+            # Evenly spaced draws, so that the share holds among even a few episodes.
+            draws = (torch.randperm(count, generator=generator) + torch.rand(1, generator=generator)) / count
+            self.rights[starting] = draws < self.share
+        if self.guard is not None:
+            stopped = self.guard(inputs[0]) & ~self.rights
+            self.hand_backs += int(stopped.sum())
+            self.rights |= stopped
+        own = self.head.sample(acted.output, generator)
+        return torch.where(self.rights[:, None], acted.notes, own), (~self.rights).float()[None]
+
+    def replay(self, chunks: Chunks) -> Replayed:
+        left = self.left.unroll(chunks.inputs, chunks.state[:, : self._sizes[0]], chunks.keep, chunks.valid)
+        if not self.imitation:
+            return Replayed(left.output, left.value)
+        advice = chunks.notes
+        # Beyond a bound that the right is at too, the action is the same.
+        error = (left.output - advice) * ~((advice.abs() >= 1) & (left.output * advice > 1))
+        return Replayed(
+            left.output, left.value, self.imitation * (error.square().sum(-1) * chunks.valid).mean()
+        )
+
+    def _measure(self, batch: Batch, own: Tensor) -> None:
+        """An episode counts for the hemisphere that began it, with only what that one earned."""
+        if len(self._earned) != own.shape[1]:
+            self._owners, self._earned = torch.full(own.shape[1:], -1), torch.zeros(own.shape[1])
+        ended: tuple[list[Tensor], list[Tensor]] = [], []
+        steps = zip(own, batch.rewards[:, 0], batch.valid[:, 0] > 0, batch.goes_on[:, 0] > 0, strict=True)
+        for lefts, rewards, valid, goes_on in steps:
+            actors = torch.where(lefts, LEFT, RIGHT)
+            self._owners = torch.where(valid & (self._owners < 0), actors, self._owners)
+            self._earned += rewards * (valid & (actors == self._owners))
+            if (over := valid & ~goes_on).any():
+                for side in (LEFT, RIGHT):
+                    ended[side].append(self._earned[over & (self._owners == side)])
+                self._owners[over], self._earned[over] = -1, 0.0
+        for side, returns in enumerate(ended):
+            if returns:
+                self.gate.record(side, torch.cat(returns))
+
+    def consult(self, done: float) -> None:
+        """Take the gate's verdict for the next batch, at this share of the run."""
+        self.share, self.imitation = self.gate.verdict(done)
+
+    def review(self, batch: Batch, settings: PpoSettings) -> Batch:
+        """Tell the gate of the batch, and end the left's returns at hand-backs."""
+        assert batch.memory is not None
+        own = batch.memory.reinforced > 0
+        self._measure(batch, own[:, 0])
+        # PPO gives the right's actions no weight, but their probability ratios could still overflow.
+        batch = replace(batch, log_probs=batch.log_probs.where(own, torch.inf))
+        if self.guard is None:
+            return batch
+        last = torch.zeros_like(own)
+        last[:-1] = own[:-1] & ~own[1:] & (batch.goes_on[:-1] > 0)
+        excess, zeros = last * (batch.returns - batch.rewards), torch.zeros_like(batch.rewards)
+        excess = advantages_of(excess, zeros, zeros, batch.goes_on, settings.gamma, settings.gae_lambda)
+        return replace(batch, advantages=batch.advantages - excess, returns=batch.returns - excess)
+
+    def parts(self) -> dict[str, nn.Module]:
+        return self.left.parts()
