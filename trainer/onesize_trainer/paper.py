@@ -62,13 +62,20 @@ def _cartpole(name: str) -> Tuning:
 
 
 def _walker(name: str) -> Tuning:
-    halfway = WALKER.learning_rate / 2
-    bold, careful = replace(WALKER, final_learning_rate=halfway), replace(WALKER, learning_rate=halfway)
+    steps, ppo, bold, careful = 4_000_000, WALKER, WALKER_BOLD, WALKER_CAREFUL
+    if name == "walker-whole-d":
+        # A large walker needs full torque to stay up at all, and must learn that before it learns to hurry.
+        steps, ppo = 9_900_000, replace(WALKER, initial_std=0.8, entropy=0.002, gamma=0.993)
+        bold = bold | {"fall_reward": -10, "pace_m_s": 0.7, "top_m_s": 4.2}
+        careful = bold | {"fall_reward": -40, "effort": 0.7}
+    halfway = ppo.learning_rate / 2
     return Tuning(
-        steps=9_900_000 if name == "walker-whole-d" else 4_000_000,
+        steps=steps,
         phases=(
-            Phase(bold, WALKER_PROBES, options=WALKER_BOLD, name="bold"),
-            Phase(careful, WALKER_PROBES, options=WALKER_CAREFUL, name="careful"),
+            Phase(replace(ppo, final_learning_rate=halfway), WALKER_PROBES, options=bold, name="bold"),
+            Phase(
+                replace(ppo, learning_rate=halfway, entropy=0), WALKER_PROBES, options=careful, name="careful"
+            ),
         ),
         expert_steps=1_500_000,
         expert=Phase(replace(WALKER, initial_std=0.6), options=WALKER_BOLD),
