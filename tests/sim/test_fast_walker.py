@@ -1,9 +1,11 @@
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from onesize_sim.catalogue.names import family_named
+from onesize_sim.catalogue.scoring import score
 from onesize_sim.paper import terrain
 from onesize_sim.paper.walker_fast import FastWorlds
 from onesize_sim.paper.walker_world import Box2dWorlds, WalkerBody
@@ -64,3 +66,13 @@ def test_a_row_keeps_its_body_for_the_least_steps():
     scales, cut_short = np.array([step[0][:, -1] for step in steps]), np.array([step[3] for step in steps])
     assert (cut_short[:48].sum(0) >= 3).all() and (scales[:49] == first).all()
     assert (scales[-1] != first).all()
+
+
+def test_resting_after_the_first_episode_changes_no_score():
+    family, bodies = family_named("walker-whole-c", {}), np.array([[0.8], [1.0], [1.2]])
+    resting, restarting = (
+        score(each, lambda rows: np.ones((len(rows), 4)) * [0.1, 0, 0.1, 0], bodies, 0)
+        for each in (family, replace(family, scoring={}))
+    )
+    assert resting.fell.all() and len(set(resting.returns)) == 3
+    assert (resting.returns == restarting.returns).all()

@@ -39,7 +39,7 @@ class EnvFamily:
 
     Its rows are `features` columns, then the body, then whatever only a critic may see. It takes each
     episode's body from `draw`, unless the reset option "bodies" fixes one for each row until the next reset.
-    Training may add keyword options; scoring never does.
+    Training may add keyword options, and scoring adds those in `scoring`.
     """
 
     ranges: Ranges  # of each figure of a body, drawn evenly
@@ -51,6 +51,7 @@ class EnvFamily:
     batch: int = 100  # episodes scored at once
     limits: Ranges = field(default_factory=dict)  # beyond these a body cannot be built
     fast: Mapping[str, Any] = field(default_factory=dict)  # options for a faster model of the same task
+    scoring: Mapping[str, Any] = field(default_factory=dict)  # options that change no row's first episode
 
     def __post_init__(self) -> None:
         if self.home.keys() != self.ranges.keys():

@@ -103,7 +103,9 @@ def score(
     for batch, batch_seed in zip(
         batches, np.random.SeedSequence(seed).generate_state(len(batches)), strict=True
     ):
-        with closing(family.make_env(len(batch), lambda count: bodies[:1].repeat(count, 0))) as env:
+        with closing(
+            family.make_env(len(batch), lambda count: bodies[:1].repeat(count, 0), **family.scoring)
+        ) as env:
             seen = _scored_episodes(env, act, batch, int(batch_seed) // 2)
         succeeded = family.succeeded(seen)
         fell = family.fell(seen) if family.fell else seen.terminated & ~succeeded

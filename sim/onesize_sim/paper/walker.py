@@ -35,7 +35,7 @@ _PER_M, _PER_RAD, _PER_NM = 130 / 30, 5.0, 0.00035  # the reward for progress, a
 
 @dataclasses.dataclass(frozen=True)
 class Aids:
-    """What training may change. The defaults are the stock task."""
+    """What training and scoring may change. The defaults are the stock task."""
 
     fast: bool = False  # the compiled model in place of Box2D
     fall_reward: float = FALL_REWARD
@@ -43,6 +43,7 @@ class Aids:
     top_m_s: float = np.inf  # going faster earns no more
     pace_m_s: float = -np.inf  # an episode is cut short when the walker lags behind this
     least_steps: int = 0  # as in `BatchVectorEnv`
+    once: bool = False  # a row rests after its first episode, which is all that scoring reads
 
 
 class Walkers:
@@ -63,7 +64,13 @@ class Walkers:
             np.zeros((len(self._steps), 4), np.float32) if actions is None else actions.astype(np.float32)
         )
         speeds, torques = np.sign(efforts) * _TOP_RAD_S, TORQUE_NM * np.minimum(np.abs(efforts), 1)
-        state = np.empty((len(efforts), STATE)) if actions is None else self.physics.step(speeds, torques)
+        if actions is None:
+            state = np.empty((len(efforts), STATE))
+        else:
+            if self._aids.once:
+                self.physics.rest(starts.rows.tolist())
+                starts = Starts(*(column[:0] for column in starts))
+            state = self.physics.step(speeds, torques)
         for row, figures, seed in zip(*(column.tolist() for column in starts), strict=True):
             body = WalkerBody(**dict(zip(self._varied, figures, strict=True)))
             world, state[row] = self.physics.start(row, body, seed)
@@ -114,4 +121,5 @@ def family(name: str) -> EnvFamily:
         fell=lambda outcomes: outcomes.last_rewards == FALL_REWARD,
         limits=LIMITS,
         fast={"fast": True},
+        scoring={"once": True},
     )

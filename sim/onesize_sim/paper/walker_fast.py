@@ -60,6 +60,9 @@ class FastWorlds:
         self._young[row] = world, _BOX2D_STEPS
         return world, world.begin()
 
+    def rest(self, rows: list[int]) -> None:
+        """A block takes as long with fewer walkers, so they go on."""
+
     def step(self, speeds_rad_s: NDArray[np.float32], torques_nm: NDArray[np.float32]) -> NDArray[np.float64]:
         states = np.empty((self._count, STATE))
         walker_solver.step(self._blocks, self._edges, speeds_rad_s, torques_nm, states)

@@ -170,12 +170,18 @@ class Box2dWorlds:
 
     def __init__(self, count: int) -> None:
         self.worlds: dict[int, WalkerWorld] = {}
+        self._states = np.zeros((count, STATE))
 
     def start(self, row: int, body: WalkerBody, seed: int) -> tuple[WalkerWorld, tuple[float, ...]]:
         self.worlds[row] = WalkerWorld(body, seed)
         return self.worlds[row], self.worlds[row].begin()
 
+    def rest(self, rows: list[int]) -> None:
+        for row in rows:
+            self.worlds.pop(row, None)
+
     def step(self, speeds_rad_s: NDArray[np.float32], torques_nm: NDArray[np.float32]) -> NDArray[np.float64]:
-        return np.array(
-            [*map(WalkerWorld.step, self.worlds.values(), speeds_rad_s.tolist(), torques_nm.tolist())]
-        )
+        speeds, torques = speeds_rad_s.tolist(), torques_nm.tolist()
+        if states := [world.step(speeds[row], torques[row]) for row, world in self.worlds.items()]:
+            self._states[list(self.worlds)] = states
+        return self._states.copy()
