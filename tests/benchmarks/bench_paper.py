@@ -1,7 +1,8 @@
 """Training steps a second on CartPole and the walker: HARL-A beside Stable-Baselines3's PPO.
 
 Stable-Baselines3 gets the stock environment, our nets and our PPO settings, in each way of stepping that
-could be its best. Ours includes the expert's calls, the probes, and the walker's finish on stock settings.
+could be its best. Ours includes the expert's calls and the probes. The walker trains on our compiled model,
+and is also timed in Box2D.
 """
 
 import math
@@ -29,7 +30,7 @@ from onesize_trainer.recipe import METHODS
 # Our row and its steps, then the stock environment and its rollouts.
 CASES = {
     "cartpole": ("cartpole-pole", 4_000_000, "CartPole-v1", 2),
-    "walker": ("walker-whole-c", 600_000, "BipedalWalker-v3", 2),
+    "walker": ("walker-whole-c", 2_000_000, "BipedalWalker-v3", 4),
 }
 
 
@@ -99,10 +100,14 @@ def peer_rate(env, ppo, rollouts):
     return rollouts * steps / (time.perf_counter() - began)
 
 
-def our_rate(row, steps, folder):
+def our_rate(row, steps, folder, **options):
     """The expert is barely trained, since the peer is a beginner too."""
     torch.set_num_threads(1)
-    recipe = family_recipe.recipe(family_named(row, {}), replace(paper.tuning(row), expert_steps=1), steps)
+    tuning = paper.tuning(row)
+    phases = tuple(replace(phase, options={**phase.options, **options}) for phase in tuning.phases)
+    recipe = family_recipe.recipe(
+        family_named(row, {}), replace(tuning, expert_steps=1, phases=phases), steps
+    )
     expert = Learner(recipe, [recipe.expert], METHODS["ppo"], None, 0, folder / "expert")
     expert.run(lambda *_: None)
     export(expert.agent, None, recipe, row, "expert", "", folder / "expert.onnx")
@@ -116,6 +121,10 @@ def compare(row, steps, stock, rollouts):
     with tempfile.TemporaryDirectory() as folder:
         ours = our_rate(row, steps, Path(folder))
     print(f"| {row} | HARL-A | {ours:,.0f} | |", flush=True)
+    if family_named(row, {}).fast:
+        with tempfile.TemporaryDirectory() as folder:
+            rate = our_rate(row, steps // 4, Path(folder), fast=False)
+        print(f"| {row} | HARL-A in Box2D | {rate:,.0f} | {ours / rate:.1f} |", flush=True)
     ppo = paper.tuning(row).phases[0].ppo
     for way, threads, make in ways_to_step(stock, ppo.envs):
         torch.set_num_threads(threads)

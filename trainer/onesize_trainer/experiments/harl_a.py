@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from onesize.errors import InputError
 from onesize.files import write_atomically
 from onesize.policy_file import Graph
 from onesize_sim.catalogue import scoring
@@ -18,7 +17,7 @@ from onesize_sim.catalogue.family import EnvFamily
 from onesize_sim.catalogue.names import BUILT_IN, family_named
 from onesize_trainer import run
 from onesize_trainer.agent import Agent
-from onesize_trainer.experiments.runner import GIVEN, RESULT, RUNS, Job
+from onesize_trainer.experiments.runner import GIVEN, RUNS, Job, require_among, results
 from onesize_trainer.export import Deployed
 from onesize_trainer.learner import Learner
 from onesize_trainer.recipe import METHODS, Request
@@ -143,15 +142,10 @@ def _work(plan: Plan, row: str, method: str, seed: int, folder: Path) -> Record:
     )
 
 
-def _require_among(kind: str, chosen: Sequence[str], known: Sequence[str]) -> None:
-    if unknown := [name for name in chosen if name not in known]:
-        raise InputError(f"there is no {kind} {unknown[0]!r}. Choose from: {', '.join(known)}")
-
-
 def jobs(plan: Plan) -> list[Job]:
     """Seed by seed, so that a run cut short has the widest table. Methods with one seed share its expert."""
-    _require_among("row", plan.rows, list(BUILT_IN))
-    _require_among("method", plan.methods, list(METHODS))
+    require_among("row", plan.rows, list(BUILT_IN))
+    require_among("method", plan.methods, list(METHODS))
     # This also finds a missing extra now, and not hours from now.
     recipes = {row: run.recipe_for(Request(env=row, steps=plan.steps)) for row in plan.rows}
     advised = [method for method in plan.methods if METHODS[method].sees_expert]
@@ -169,13 +163,6 @@ def jobs(plan: Plan) -> list[Job]:
 
 def records(out: Path) -> list[Record]:
     """Of every finished run in the folder, whichever command asked for it."""
-    found = []
-    for path in (out / RUNS).glob(f"*/*/*/*/{RESULT}"):
-        try:
-            found.append(msgspec.json.decode(path.read_bytes(), type=Record))
-        except msgspec.DecodeError as error:
-            raise InputError(
-                f"{path} is damaged ({error}). Remove it, and the run is scored again"
-            ) from error
+    found = results(out / RUNS, "*/*/*/*", Record)
     rows, methods = list(BUILT_IN), [EXPERT, *METHODS]
     return sorted(found, key=lambda r: (rows.index(r.row), r.budget, methods.index(r.method), r.seed))

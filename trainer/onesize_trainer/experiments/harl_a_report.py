@@ -1,8 +1,6 @@
 """Our results beside the HARL-A paper's Tables II to IV and Figures 3 to 6."""
 
-import csv
-import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -15,9 +13,9 @@ from scipy import stats
 from onesize.files import write_atomically
 from onesize_sim.suites import rate_interval
 from onesize_trainer.experiments.harl_a import EXPERT, Record
+from onesize_trainer.experiments.outputs import POINTS, REPORT, RESULTS, table, write_csv, write_figure
 from onesize_trainer.recipe import METHODS
 
-REPORT, RESULTS, POINTS = "report.md", "results.csv", "points.csv"
 FRICTION = "walker-friction"
 # Success in %, from Jackson, Eckersley, Senior and Hadfield.
 _COLUMNS = ("ppo", "hcp", "hcp-a", "harl", "harl-nm", "harl-a")
@@ -82,7 +80,7 @@ def _cell(seeds: Sequence[Record], papers: int | None) -> str:
 
 
 def _table(found: Sequence[Record], rows: Sequence[str], methods: Sequence[str]) -> str:
-    lines = [["row", "steps", *methods], ["---"] * (2 + len(methods))]
+    lines = []
     for row in rows:
         own = [each for each in found if each.row == row and each.method in methods]
         for budget in sorted({each.budget for each in own}) or [0]:
@@ -94,7 +92,7 @@ def _table(found: Sequence[Record], rows: Sequence[str], methods: Sequence[str])
                 for method in methods
             ]
             lines.append([row, f"{budget:,}" if budget else "–", *cells])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return table(["row", "steps", *methods], lines)
 
 
 def _panel(axes: Axes, plot: _Plot, found: Sequence[Record]) -> None:
@@ -146,25 +144,17 @@ def _figure(plot: _Plot, found: Sequence[Record], out: Path) -> str:
     figure = Figure((5 * columns, 3.6 * rows), layout="constrained")
     for index, panel in enumerate(panels.values()):
         _panel(figure.add_subplot(rows, columns, index + 1), plot, panel)
-    png, name = io.BytesIO(), f"figure-{plot.number}.png"
-    figure.savefig(png, format="png", dpi=100)
-    write_atomically(out / name, png.getvalue())
+    name = f"figure-{plot.number}.png"
+    write_figure(out / name, figure)
     return (
         text + f"Lines are means over seeds, and bands their least and greatest.\n\n![{plot.title}]({name})"
     )
 
 
-def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    text = io.StringIO()
-    rounded = ([round(cell, 4) if isinstance(cell, float) else cell for cell in row] for row in rows)
-    csv.writer(text, lineterminator="\n").writerows([header, *rounded])
-    write_atomically(path, text.getvalue().encode())
-
-
 def write_report(found: Sequence[Record], out: Path) -> Path:
     columns = [name for name in Record.__struct_fields__ if name not in ("curve", "sweep", "ranges")]
-    _write_csv(out / RESULTS, columns, ([getattr(each, name) for name in columns] for each in found))
-    _write_csv(
+    write_csv(out / RESULTS, columns, ([getattr(each, name) for name in columns] for each in found))
+    write_csv(
         out / POINTS,
         ("row", "method", "seed", "budget", "kind", "at", "mean_return", "success_rate"),
         (
@@ -188,7 +178,7 @@ def write_report(found: Sequence[Record], out: Path) -> Path:
         "Each cell is success in %: **ours** (95% interval; seeds) / the paper's, if it has one. Its "
         "runs took 10,000,000 steps, with 3 seeds. Our environments are rebuilt from its text, so compare "
         f"methods within a line. Ours are scored in simulation, and [{RESULTS}]({RESULTS}) has every run.",
-        *(f"## {title}\n\n{_table(found, *table)}" for title, table in TABLES.items()),
+        *(f"## {title}\n\n{_table(found, *shape)}" for title, shape in TABLES.items()),
         "## All methods, and the expert alone",
         _table(found, list(dict.fromkeys(each.row for each in found)), list(_COLOURS)),
         *(_figure(plot, found, out) for plot in _PLOTS),
