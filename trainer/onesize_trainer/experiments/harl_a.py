@@ -1,6 +1,5 @@
 """The runs of the HARL-A paper: for each row, method and seed, train, follow the learning and score."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
