@@ -6,7 +6,9 @@ set. It goes on where it stopped, and results go to docs/results/experts.csv.
 
 import argparse
 import csv
+from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import gymnasium as gym
 import numpy as np
@@ -27,7 +29,8 @@ from onesize_trainer.sb3 import export_expert
 RESULTS = Path(__file__).parents[2] / "docs" / "results" / "experts.csv"
 ROW, EPISODES, HOME_EPISODES, ENVS = "spacerobot-b", 500, 100, 8
 FAMILY, TUNING = family_named(ROW, {}), paper.tuning(ROW)
-EXPERT_STEPS = {"ours": TUNING.expert_steps, "trpo": 80_000, "ddpg": 50_000}
+KINDS, ROUND_STEPS = ("ours", "trpo", "ddpg"), {"trpo": 81_920, "ddpg": 50_000}
+MAX_ROUNDS, GOOD_AT_HOME, HOME_SEED = 4, 0.9, 7
 
 
 class Home(gym.Env):
@@ -50,7 +53,8 @@ class Home(gym.Env):
         self.env.close()
 
 
-def train_expert(kind, seed, path):
+def train_expert(kind, seed, out):
+    """In rounds, until it is good on the home body: DDPG's pace differs much from seed to seed."""
     env = VecNormalize(DummyVecEnv([Home] * ENVS), gamma=0.98)
     shared = {"gamma": 0.98, "seed": seed, "device": "cpu"}
     if kind == "trpo":
@@ -68,7 +72,7 @@ def train_expert(kind, seed, path):
         model = DDPG(
             "MlpPolicy",
             env,
-            buffer_size=EXPERT_STEPS[kind],
+            buffer_size=ROUND_STEPS[kind],
             learning_starts=4000,
             n_steps=3,
             tau=0.02,
@@ -76,34 +80,45 @@ def train_expert(kind, seed, path):
             policy_kwargs={"net_arch": [64, 64]},
             **shared,
         )
-    export_expert(model.learn(EXPERT_STEPS[kind]), path)
-    env.close()
+    with closing(env), TemporaryDirectory(dir=out) as scratch:
+        for _ in range(MAX_ROUNDS):
+            model.learn(ROUND_STEPS[kind], reset_num_timesteps=not model.num_timesteps)
+            path = Path(scratch) / f"{kind}-{seed}-{model.num_timesteps}.onnx"
+            export_expert(model, path)
+            if home_rate(path) >= GOOD_AT_HOME:
+                return path.rename(out / path.name)
+    print(f"{kind} with seed {seed} gave no expert in {model.num_timesteps} steps, so it has no row")
+    return None
 
 
-def success_rate(path, family, episodes=EPISODES):
-    bodies = scoring.draw_test_set(family, episodes, TEST_SEED)
-    return float(scoring.score(family, scoring.acting(Graph.read(path)), bodies, TEST_SEED).succeeded.mean())
+def success_rate(path, family=FAMILY, episodes=EPISODES, seed=TEST_SEED):
+    bodies = scoring.draw_test_set(family, episodes, seed)
+    return float(scoring.score(family, scoring.acting(Graph.read(path)), bodies, seed).succeeded.mean())
+
+
+def home_rate(path):
+    return success_rate(path, FAMILY.at_home(), HOME_EPISODES, HOME_SEED)
 
 
 def measure(kind, seed, out):
-    folder, given = out / f"{kind}-{seed}", {}
+    folder, given, expert_steps = out / f"{kind}-{seed}", {}, TUNING.expert_steps
     if kind != "ours":
-        expert = out / f"{kind}-{seed}.onnx"
-        if not expert.exists():
-            train_expert(kind, seed, expert)
-        given = {"expert": str(expert)}
+        expert = next(out.glob(f"{kind}-{seed}-*.onnx"), None) or train_expert(kind, seed, out)
+        if expert is None:
+            return None
+        given, expert_steps = {"expert": str(expert)}, int(expert.stem.rpartition("-")[2])
     if not (folder / run.POLICY).exists():
         run.train(folder, resume=True, env=ROW, method="harl-a", steps=TUNING.steps, seed=seed, **given)
     return {
         "row": ROW,
         "expert": kind,
         "seed": seed,
-        "expert_steps": EXPERT_STEPS[kind],
+        "expert_steps": expert_steps,
         "steps": TUNING.steps,
-        "expert_home_success_rate": success_rate(folder / run.EXPERT, FAMILY.at_home(), HOME_EPISODES),
-        "expert_success_rate": success_rate(folder / run.EXPERT, FAMILY),
+        "expert_home_success_rate": home_rate(folder / run.EXPERT),
+        "expert_success_rate": success_rate(folder / run.EXPERT),
         "episodes": EPISODES,
-        "success_rate": success_rate(folder / run.POLICY, FAMILY),
+        "success_rate": success_rate(folder / run.POLICY),
     }
 
 
@@ -116,11 +131,11 @@ if __name__ == "__main__":
     options.out.mkdir(parents=True, exist_ok=True)
     rows = list(csv.DictReader(RESULTS.read_text().splitlines())) if RESULTS.exists() else []
     for seed in options.seeds:
-        for kind in EXPERT_STEPS:
-            if not any((row["expert"], int(row["seed"])) == (kind, seed) for row in rows):
-                rows.append(measure(kind, seed, options.out))
+        for kind in KINDS:
+            done = any((row["expert"], int(row["seed"])) == (kind, seed) for row in rows)
+            if not done and (found := measure(kind, seed, options.out)):
+                rows.append(found)
                 lines = [rows[-1].keys(), *(row.values() for row in rows)]
                 write_atomically(RESULTS, "".join(",".join(map(str, line)) + "\n" for line in lines).encode())
-    for kind in EXPERT_STEPS:
-        rates = [float(row["success_rate"]) for row in rows if row["expert"] == kind]
-        print(f"{kind}: {np.mean(rates):.1%} ({min(rates):.1%} to {max(rates):.1%}) over {len(rates)} seeds")
+    for kind in KINDS:
+        print(kind, *(f"{float(row['success_rate']):.1%}" for row in rows if row["expert"] == kind))
