@@ -20,7 +20,10 @@ PROFILE = """
 name = "desk-bot"
 body = {{ mass_kg = {mass}, com_height_m = {com}, height_m = {height} }}
 wheels = {{ diameter_m = 0.09, mass_kg = {wheel}, track_m = 0.19 }}
-motors = {{ rated_voltage_v = {volts}, no_load_rpm = {rpm}, stall_torque_nm = {torque}, counts_per_turn = 1320 }}
+motors.rated_voltage_v = {volts}
+motors.no_load_rpm = {rpm}
+motors.stall_torque_nm = {torque}
+motors.counts_per_turn = 1320
 battery = {{ voltage_v = 11.1, cutoff_v = 9.9 }}
 """
 FIGURES = {"mass": 0.9, "com": 0.06, "height": 0.22, "wheel": 0.03, "volts": 12, "rpm": 330, "torque": 0.45}
