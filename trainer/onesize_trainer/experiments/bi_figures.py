@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from onesize_trainer.experiments.bi_hemispheric import AGENTS, FIXED, IMPROVED, PAPER
 from onesize_trainer.experiments.bi_summary import Panel, final_reward, final_success
@@ -62,6 +62,8 @@ def _curves(axes: Axes, panel: Panel, value: Literal["reward", "success", "left_
             level = final_reward(runs[0]) if value == "reward" else final_success(runs[0])
             axes.axhline(level, color=colour, linestyle="--", linewidth=1, label=name)
     axes.set_title(panel.title, fontsize="medium")
+    if not panel.steps:
+        axes.xaxis.set_visible(False)
     axes.xaxis.set(major_formatter=EngFormatter(), major_locator=MaxNLocator(5))
 
 
@@ -85,6 +87,7 @@ def training(panels: Sequence[Panel], value: Literal["reward", "success", "left_
 def _ratio_scale(axes: Axes, side: Literal["x", "y"], name: str) -> None:
     axes.set(**{f"{side}scale": "log", f"{side}label": name})
     axis = axes.xaxis if side == "x" else axes.yaxis
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axis.set_major_formatter("{x:g}")
     axis.set_minor_formatter(NullFormatter())
     (axes.axvline if side == "x" else axes.axhline)(1, color="black", linewidth=1)
