@@ -119,9 +119,12 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     print("| learner | weights | steps a second |\n|---|---|---|")
     own = rate("ours, GRU of 128", *ours())
-    peer = max(
+    whole, *chunked = (
         rate(f"RecurrentPPO, LSTM of {width}, rollouts of {horizon}", *theirs(width, horizon))
         for width, horizon in [(112, SETTINGS.horizon), (128, SETTINGS.chunk), (112, SETTINGS.chunk)]
     )
-    print(f"\nOurs is {own / peer:.1f} times as fast.")
-    sys.exit(own < 2 * peer)
+    best = max(whole, *chunked)
+    print(
+        f"\nOurs is {own / whole:.1f} times as fast on the same rollouts, and {own / best:.1f} at its best."
+    )
+    sys.exit(own < 2 * best)

@@ -63,11 +63,8 @@ class _Recurrence(torch.autograd.Function):
         aten.sigmoid_backward(befores - candidates, update, grad_input=of_update)
         torch.mul(through, reset, out=of_recalled)
 
-        by_state, back, carried = (
-            by_output.clone(memory_format=torch.contiguous_format),
-            weight.T.to(ctx.dtype),
-            None,
-        )
+        by_state = by_output.clone(memory_format=torch.contiguous_format)
+        back, carried = weight.T.to(ctx.dtype), None
         views = zip(
             by_state, by_state[:, :, None], slopes, slopes.unflatten(-1, (3, size)), update, strict=True
         )
@@ -95,10 +92,8 @@ class Gru(nn.Module):
 
         self.size = size
         self.input_weight, self.state_weight = thrice(inputs), thrice(size)
-        self.input_bias, self.state_bias = (
-            nn.Parameter(torch.zeros(3 * size)),
-            nn.Parameter(torch.zeros(size)),
-        )
+        self.input_bias = nn.Parameter(torch.zeros(3 * size))
+        self.state_bias = nn.Parameter(torch.zeros(size))
         # Units start with memories from one step to about fifty long.
         self.input_bias.data[size : 2 * size] = torch.linspace(-2, 4, size)
 
