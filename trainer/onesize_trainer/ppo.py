@@ -1,6 +1,8 @@
 """Proximal policy optimisation, for each of an agent's copies apart."""
 
+import functools
 import math
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,7 +16,12 @@ from onesize_trainer.rollout import Batch
 
 # The actor and the critic share nothing, so each learns on a core of its own. For nets this small that
 # gains more than torch's own threads do, and it does not stall when another program wants a core.
-_second_core = ThreadPoolExecutor(1)
+
+
+@functools.cache
+def _second_core(_process_id: int) -> ThreadPoolExecutor:
+    """One for each process: a fork has its parent's pool but not the thread, and would wait for ever."""
+    return ThreadPoolExecutor(1)
 
 
 def clipped_objective(log_ratio: Tensor, advantages: Tensor, clip: float) -> Tensor:
@@ -117,7 +124,7 @@ class Ppo:
                 self.optimisers[name].step()
             return loss.item()
 
-        critic = _second_core.submit(descend, "critic", agent.critic, critic_loss)
+        critic = _second_core(os.getpid()).submit(descend, "critic", agent.critic, critic_loss)
         return {"actor_loss": descend("actor", agent.actor, actor_loss), "critic_loss": critic.result()}
 
     def _update_together(
