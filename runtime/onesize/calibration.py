@@ -12,11 +12,11 @@ from onesize import ports
 from onesize.body import Body
 from onesize.errors import InputError, OnesizeError
 from onesize.files import write_atomically
+from onesize.jsonfile import read_json
 from onesize.messages import Info
 from onesize.sensing import Calibration
 
 FORMAT = 1
-MAX_BYTES = 65536
 MAX_DEAD_ZONE = 0.35
 SAME_WITHIN = 0.005
 
@@ -50,11 +50,8 @@ class Build:
         )
 
 
-class _Version(msgspec.Struct, frozen=True):
+class Record(msgspec.Struct, frozen=True):
     format: int
-
-
-class Record(_Version, frozen=True):
     board_id: str
     made: str
     robot: str
@@ -104,25 +101,17 @@ def load(info: Info, body: Body) -> Record:
     return record
 
 
+class _Keys(msgspec.Struct):
+    calibration: dict[str, msgspec.Raw]
+
+
 def _read(path: Path) -> Record:
-    with path.open("rb") as file:
-        content = file.read(MAX_BYTES).removeprefix(b"\xef\xbb\xbf")
-    try:
-        version = msgspec.json.decode(content, type=_Version).format
-        if version != FORMAT:
-            raise InputError(
-                f"{path} has format {version}, and this onesize reads {FORMAT}. "
-                "Upgrade onesize, or run `onesize calibrate` again."
-            )
-        record = msgspec.json.decode(content, type=Record)
-        # A key that is missing or misspelt would silently stand for ideal wiring.
-        given = msgspec.json.decode(content)["calibration"].keys()
-        missing = sorted(Calibration.__dataclass_fields__.keys() - given)
-        reason = f"{missing[0]} is missing" if missing else _why_impossible(record.calibration)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        reason = str(error)
-    if reason:
-        raise InputError(f"the calibration {path} is damaged: {reason}. Run `onesize calibrate` again.")
+    fix = "Run `onesize calibrate` again."
+    record = read_json(path, Record, fix, FORMAT)
+    # A key that is missing or misspelt would silently stand for ideal wiring.
+    missing = sorted(Calibration.__dataclass_fields__.keys() - read_json(path, _Keys, fix).calibration.keys())
+    if reason := f"{missing[0]} is missing" if missing else _why_impossible(record.calibration):
+        raise InputError(f"the calibration {path} is damaged: {reason}. {fix}")
     return record
 
 

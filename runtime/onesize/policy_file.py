@@ -10,12 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onesize.errors import InputError
+from onesize.files import read_bounded
+from onesize.jsonfile import parse_json
 
 # onnxruntime reads this once, when it is imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
 
-FORMAT_VERSION = 2  # Only a recurrent policy needs 2. The others are written as 1, which every release reads.
+FORMAT_VERSION = 2  # 1 is a graph without memory, and 2 one with it.
 METADATA_KEY = "onesize"
 MAX_BYTES = 64 * 2**20
 TOLERANCE = 1e-4  # of the test vectors: processors round differently
@@ -59,11 +61,9 @@ class Graph:
 
     @classmethod
     def read(cls, path: Path) -> "Graph":
-        if not path.is_file():
+        if not path.exists():
             raise InputError(f"policy file {path} does not exist. `onesize train` makes one")
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"policy file {path} is larger than the limit of {MAX_BYTES >> 20} MB")
-        content = path.read_bytes()
+        content = read_bounded(path, MAX_BYTES)
         try:
             return cls(content)
         except Exception as error:  # onnxruntime's errors share no narrower base
@@ -116,19 +116,23 @@ def run_episode(graph: Graph, observations: NDArray[np.float32], rewards: list[f
 def read_policy_file(path: Path) -> tuple[Graph, Description]:
     """Load a policy and check it against its own test vectors."""
     graph = Graph.read(path)
-    text = graph.session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
-    if text is None:
-        raise InputError(f"{path} is an ONNX model but not a onesize policy. `onesize export` makes one")
+    description = checked_description(graph, path)
+    if description is None:
+        raise InputError(
+            f"{path} is an ONNX model but not a onesize policy, or it is cut off. `onesize export` makes one"
+        )
+    return graph, description
+
+
+def checked_description(graph: Graph, path: Path) -> Description | None:
+    """None for a graph that onesize did not export."""
     try:
-        version = msgspec.json.decode(text, type=Version).format_version
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"policy file {path} has format version {version}, and this onesize reads up to "
-                f"{FORMAT_VERSION}. Upgrade onesize"
-            )
-        description = msgspec.json.decode(text, type=Description)
-    except msgspec.DecodeError as error:
-        raise InputError(f"policy file {path} has damaged metadata ({error}). Export it again") from error
+        text = graph.session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
+    except UnicodeDecodeError:
+        text = ""
+    if text is None:
+        return None
+    description = parse_json(text, Description, path, "Export it again", FORMAT_VERSION)
     try:
         rows = np.array(description.test_observations, np.float32)
         actions = run_episode(graph, rows, description.test_rewards) if graph.state_size else graph.run(rows)
@@ -139,4 +143,4 @@ def read_policy_file(path: Path) -> tuple[Graph, Description]:
         raise InputError(
             f"policy file {path} does not give the actions stored in it, so it is damaged. Export it again"
         ) from error
-    return graph, description
+    return description

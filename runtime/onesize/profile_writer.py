@@ -9,8 +9,9 @@ import tomli_w
 
 from onesize.body import Body
 from onesize.errors import InputError
-from onesize.files import require_new
+from onesize.files import require_new, write_atomically
 from onesize.profile import Battery, Motors, Profile, Solid, Wheels, parse_profile, profile_from_table
+from onesize.text import printable
 
 
 def profile_of(body: Body, name: str) -> Profile:
@@ -65,14 +66,13 @@ def save_profile(profile: Profile, path: Path, comment: str = "") -> Profile:
     Nothing is written if the file exists, or if the profile would be refused on reading.
     """
     require_new(path)
-    printable = ("".join(filter(str.isprintable, line)) for line in comment.splitlines())
-    content = ("".join(f"# {line}\n" for line in printable) + tomli_w.dumps(_plain(profile))).encode()
+    heading = "".join(f"# {printable(line)}\n" for line in comment.splitlines())
+    content = (heading + tomli_w.dumps(_plain(profile))).encode()
     try:
         saved = parse_profile(content)
     except InputError as error:
         raise InputError(f"{path} was not written: {error}") from None
-    with path.open("xb") as file:
-        file.write(content)
+    write_atomically(path, content)
     return saved
 
 

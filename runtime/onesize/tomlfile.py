@@ -12,6 +12,7 @@ import msgspec
 from msgspec import inspect
 
 from onesize.errors import InputError
+from onesize.files import read_bounded
 
 MAX_BYTES = 64 * 1024
 # The slip that most often makes a number too large, by the unit that ends its key.
@@ -46,11 +47,9 @@ def convert(table: dict[str, Any], kind: type[T]) -> T:
 
 
 def read_toml(path: Path, kind: type[T], newest_format: int) -> T:
+    data = read_bounded(path, MAX_BYTES)
     try:
-        with path.open("rb") as file:
-            return parse_toml(file.read(MAX_BYTES + 1), kind, newest_format)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}.") from None
+        return parse_toml(data, kind, newest_format)
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
 

@@ -1,7 +1,6 @@
 """Build the firmware and put it on a board. Builds go in the user's cache, never beside the sources."""
 
 import hashlib
-import importlib.util
 import os
 import shutil
 import subprocess
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import platformdirs
 
+from onesize import extras
 from onesize.errors import InputError, OnesizeError
 
 PACKAGE = Path(__file__).parent
@@ -113,8 +113,7 @@ def _upload_failure(environment: str, port: str) -> str:
 
 
 def _module_command(name: str) -> list[str]:
-    if importlib.util.find_spec(name) is None:
-        raise ModuleNotFoundError(name, name=name)  # The command line names the extra that brings it.
+    extras.require(name)
     return [sys.executable, "-m", name]
 
 

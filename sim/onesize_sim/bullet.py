@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-import pybullet as pb
 
 from onesize.body import Body
 from onesize_sim.compiled import Records, kernel
 from onesize_sim.fast import roll_inertia_kgm2
 from onesize_sim.motors import TOOTH_STALLS, set_torques, tooth_contact
+from onesize_sim.quiet import pybullet as pb
 from onesize_sim.state import ORIENTATION, POSITION, SUBSTEP_S, SUBSTEPS, VELOCITY, Conditions, Robot
 
 _LINKS = LEFT_WHEEL, RIGHT_WHEEL, _LEFT_ROTOR, _RIGHT_ROTOR = (0, 1, 2, 3)

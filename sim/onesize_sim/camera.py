@@ -1,11 +1,10 @@
 """Watch a running plant: record its poses, and keep PyBullet's window aimed at it."""
 
-import pybullet as pb
-
 from onesize.body import Body
 from onesize_sim.bullet import LEFT_WHEEL, RIGHT_WHEEL
 from onesize_sim.clip import MAX_POSES, TICKS_PER_POSE, Clip, Pose
 from onesize_sim.plant import Plant
+from onesize_sim.quiet import pybullet as pb
 
 YAW_DEG, PITCH_DEG = 32, -15
 

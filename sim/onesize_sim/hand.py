@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import pybullet as pb
 
 from onesize.body import GRAVITY_M_S2
 from onesize_sim.bullet import _ROTORS
 from onesize_sim.plant import Plant
+from onesize_sim.quiet import pybullet as pb
 from onesize_sim.state import SUBSTEP_S
 
 STRENGTH = 30.0  # in weights of the robot

@@ -14,6 +14,7 @@ import msgspec
 from onesize.body import Body
 from onesize.errors import InputError, OnesizeError
 from onesize.figures import Motion
+from onesize.files import explained
 from onesize_sim.clip import Clip
 from onesize_sim.hil.scenario import Findings, Scenario
 
@@ -106,10 +107,9 @@ def _private_stdout() -> Iterator[TextIO]:
 
 
 def _serve(settings: Settings, out: TextIO, stop: threading.Event) -> Report:
-    import pybullet
-
     from onesize_sim.camera import Camera, open_window
     from onesize_sim.plant import Plant
+    from onesize_sim.quiet import pybullet
     from onesize_sim.virtual import VirtualRobot, compile_models
 
     compile_models(settings.body)
@@ -155,10 +155,9 @@ def _serve_parent(settings: Settings) -> None:
     with _private_stdout() as out:
         try:
             print(msgspec.json.encode(_serve(settings, out, parent_done)).decode(), file=out)
-        except OnesizeError as error:
-            print(
-                _FAILED + msgspec.json.encode((str(error), isinstance(error, InputError))).decode(), file=out
-            )
+        except (OnesizeError, OSError) as error:
+            message = explained(error) if isinstance(error, OSError) else str(error)
+            print(_FAILED + msgspec.json.encode((message, isinstance(error, InputError))).decode(), file=out)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ A robot is a box between two wheels, so its faces are drawn directly, in paralle
 own renderer turns thin wheels into lumps.
 """
 
+import io
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ from scipy.spatial.transform import Rotation
 
 from onesize.body import TICK_S, Body
 from onesize.errors import OnesizeError
+from onesize.files import write_atomically
 from onesize_sim.clip import TICKS_PER_POSE, Clip, Pose
 
 HEIGHT_PX = 280
@@ -56,7 +58,9 @@ def save_gif(clips: Sequence[tuple[str, Clip]], path: Path) -> None:
         palette = frames[0] if frames else frame.quantize(COLOURS, Image.Quantize.MAXCOVERAGE)
         frames.append(frame.quantize(palette=palette, dither=Image.Dither.NONE))
     frame_ms = round(1000 * TICK_S * TICKS_PER_POSE)
-    frames[0].save(path, "GIF", save_all=True, append_images=frames[1:], duration=frame_ms, loop=0)
+    gif = io.BytesIO()
+    frames[0].save(gif, "GIF", save_all=True, append_images=frames[1:], duration=frame_ms, loop=0)
+    write_atomically(path, gif.getvalue())
 
 
 def snapshot(body: Body, pose: Pose) -> Image.Image:

@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onesize.errors import InputError, OnesizeError
+from onesize.files import explained
 from onesize_sim.batch import Batch, Outcome, Starts
 
 MIN_SHARE = 4  # fewer rows than this do not repay a message
@@ -121,8 +122,10 @@ def _main(descriptor: int) -> None:
             _serve(pipe)
         except OnesizeError as error:
             pipe.send(error)
+        # The parent's leaving raises either of these too, and then the message goes nowhere.
+        except OSError as error:
+            pipe.send(OnesizeError(f"a simulation worker failed: {explained(error)}"))
         except Exception:
-            # The parent's leaving raises here too, and then this goes nowhere.
             pipe.send(OnesizeError(f"a simulation worker failed:\n{traceback.format_exc()}"))
 
 

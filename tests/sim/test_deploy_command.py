@@ -98,7 +98,7 @@ def test_a_gif_is_recorded_and_never_overwritten(tmp_path):
         assert gif.n_frames > 10
     again = deploy(*arguments)
     assert again.returncode == 2
-    assert "exists already" in again.stderr
+    assert "will not be overwritten" in again.stderr
 
 
 def test_the_runtime_alone_balances_a_robot_in_another_process():
@@ -181,7 +181,7 @@ def test_any_sign_of_a_real_robot_forbids_the_fallback(sign, tmp_path, monkeypat
     if sign == "calibration":
         (tmp_path / "0102030405060708.json").touch()
     if sign == "no simulator":
-        monkeypatch.setattr(command, "SIM_LIBRARIES", ("not_installed_anywhere",))
+        monkeypatch.setattr("onesize.extras.SIM", ("not_installed_anywhere",))
     assert command._may_fall_back() == (sign is None)
 
 

@@ -62,7 +62,7 @@ def test_an_interrupted_experiment_goes_on_and_reports(tmp_path, monkeypatch):
 
 
 def test_intervals_span_the_test_set_and_the_seeds():
-    record = harl_a.Record("row", "ppo", 0, 1, 1, 1.0, 100, 90, 0, 0.0, [], [], {})
+    record = harl_a.Record("cartpole-pole", "ppo", 0, 1, 1, 1.0, 100, 90, 0, 0.0, [], [], {})
     wilson = (0.9, 0.8256, 0.9448)
     assert harl_a_report.success_interval([record]) == pytest.approx(wilson, abs=1e-4)
     assert harl_a_report.success_interval([record] * 3) == pytest.approx(wilson, abs=1e-4)

@@ -1,5 +1,6 @@
 """A learner's whole state as one safetensors file, which holds no code."""
 
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,11 @@ import torch
 from torch import Tensor, nn
 
 from onesize.errors import InputError
-from onesize.files import write_atomically
+from onesize.files import require_readable, write_atomically
+from onesize.jsonfile import parse_json
 
 FORMAT_VERSION = 1
+MAX_BYTES = 1 << 30
 
 
 class Progress(msgspec.Struct):
@@ -56,12 +59,14 @@ def _under(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
 
 
 def load(path: Path, state: State) -> None:
+    fix = "Put back a copy, or remove it to train from the start"
+    require_readable(path, MAX_BYTES)
     try:
         with safetensors.safe_open(path, "pt") as file:
-            text = file.metadata()["onesize"]
-        if (version := msgspec.json.decode(text)["format_version"]) > FORMAT_VERSION:
-            raise InputError(f"checkpoint {path} has the newer format version {version}. Upgrade onesize")
-        header, tensors = msgspec.json.decode(text, type=_Header), safetensors.torch.load(path.read_bytes())
+            header = parse_json(
+                (file.metadata() or {}).get("onesize", "{}"), _Header, path, fix, FORMAT_VERSION
+            )
+        tensors = safetensors.torch.load(path.read_bytes())
         for name, module in state.modules.items():
             module.load_state_dict(_under(tensors, f"module/{name}/"))
         for name, optimiser in state.optimisers.items():
@@ -71,7 +76,19 @@ def load(path: Path, state: State) -> None:
             }
             optimiser.load_state_dict(stored | {"state": {i: each for i, each in moments.items() if each}})
         state.generator.set_state(tensors["generator"])
-    except (safetensors.SafetensorError, msgspec.DecodeError, KeyError, TypeError, RuntimeError) as error:
-        raise InputError(f"checkpoint {path} is damaged or belongs to another run: {error}") from error
-    state.rng.bit_generator.state = header.rng
+        state.rng.bit_generator.state = header.rng
+    except InputError:
+        raise
+    except (
+        safetensors.SafetensorError,
+        KeyError,
+        TypeError,
+        ValueError,
+        OverflowError,
+        RuntimeError,
+    ) as error:
+        reason = textwrap.shorten(str(error), 200)
+        raise InputError(
+            f"checkpoint {path} is damaged or belongs to another run: {reason}. {fix}"
+        ) from error
     state.progress = header.progress

@@ -10,7 +10,7 @@ import numpy as np
 
 from onesize import observation
 from onesize.errors import InputError
-from onesize.policy_file import Graph
+from onesize.policy_file import Graph, checked_description
 from onesize_sim import families
 from onesize_sim.catalogue import scoring
 from onesize_sim.catalogue.family import EnvFamily
@@ -35,7 +35,10 @@ def _home(request: Request) -> EnvFamily:
     return EnvFamily({}, {}, len(observation.LAYOUT), make_env)
 
 
-def _check_graph(path: Path, expert: Graph, recipe: Recipe, home: EnvFamily) -> None:
+def read_expert(path: Path, recipe: Recipe) -> Graph:
+    """A graph that takes this recipe's rows, and passes its test vectors if it has any."""
+    expert = Graph.read(path)
+    checked_description(expert, path)
     shape, widths = expert.input.shape, (recipe.features, len(recipe.layout))
     if (
         len(expert.session.get_inputs()) != 1
@@ -48,6 +51,10 @@ def _check_graph(path: Path, expert: Graph, recipe: Recipe, home: EnvFamily) -> 
             f"the expert {path} must take one float32 batch of any number of rows of {widths[0]} columns, "
             f"not {expert.input.type} of {shape}"
         )
+    return expert
+
+
+def _check_actions(path: Path, expert: Graph, home: EnvFamily) -> None:
     with closing(home.make_env(3, partial(scoring.draw_test_set, home, seed=0))) as env:
         rows, space = np.asarray(env.reset(seed=0)[0], np.float32), env.single_action_space
     try:
@@ -70,8 +77,8 @@ def _check_graph(path: Path, expert: Graph, recipe: Recipe, home: EnvFamily) -> 
 
 def vetted(request: Request, recipe: Recipe) -> Graph:
     path, home = Path(str(request.expert)), replace(_home(request), batch=EPISODES)
-    expert = Graph.read(path)
-    _check_graph(path, expert, recipe, home)
+    expert = read_expert(path, recipe)
+    _check_actions(path, expert, home)
     bodies = scoring.draw_test_set(home, EPISODES, seed=0)
     own, chance = (
         scoring.score(home, act, bodies, 0) for act in (scoring.acting(expert), scoring.at_random(home, 0))

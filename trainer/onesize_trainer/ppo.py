@@ -14,10 +14,9 @@ from onesize_trainer.recipe import MemorySettings, PpoSettings
 from onesize_trainer.recurrent import Chunks, Recurrent
 from onesize_trainer.rollout import Batch
 
+
 # The actor and the critic share nothing, so each learns on a core of its own. For nets this small that
 # gains more than torch's own threads do, and it does not stall when another program wants a core.
-
-
 @functools.cache
 def _second_core(_process_id: int) -> ThreadPoolExecutor:
     """One for each process: a fork has its parent's pool but not the thread, and would wait for ever."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from gymnasium.vector import VectorEnv
@@ -30,13 +30,13 @@ METHODS = {  # the HARL-A paper's
 ALL_METHODS = METHODS | {"rl2": Method(False, False, "uniform", remembers=True)}
 
 
-class Request(msgspec.Struct, frozen=True, kw_only=True):
+class Request(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """What the user asked of `onesize train`. A run's folder keeps it."""
 
     env: str = "balancer"
     method: str = "harl-a"
-    steps: int | None = None
-    seed: int = 0
+    steps: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
     sim: Literal["fast", "pybullet"] = "fast"
     robot: str | None = None
     size: float | None = None

@@ -2,24 +2,25 @@
 
 import shlex
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import filelock
 import msgspec
 import torch
-from tensorboardX import SummaryWriter
 from tqdm import tqdm
 
 from onesize.errors import InputError
 from onesize.files import require_new, write_atomically
-from onesize.policy_file import Graph, Version
+from onesize.jsonfile import read_json
+from onesize.policy_file import Version
 from onesize_sim.catalogue.names import is_file, names_code
 from onesize_trainer import balancer, family_recipe
 from onesize_trainer.checkpoint import Progress
+from onesize_trainer.curves import curves_in
 from onesize_trainer.export import export
-from onesize_trainer.given_expert import vetted
+from onesize_trainer.given_expert import read_expert, vetted
 from onesize_trainer.learner import Learner, device_named
 from onesize_trainer.recipe import ALL_METHODS, Recipe, Request, Stage
 
@@ -55,12 +56,7 @@ def read_request(folder: Path) -> Request:
     path = folder / REQUEST
     if not path.is_file():
         raise InputError(f"{folder} is not a training run: it has no {REQUEST}")
-    try:
-        if (version := msgspec.json.decode(path.read_bytes(), type=Version).format_version) > FORMAT_VERSION:
-            raise InputError(f"{path} has the newer format version {version}. Upgrade onesize")
-        return msgspec.json.decode(path.read_bytes(), type=_Stored).request
-    except msgspec.DecodeError as error:
-        raise InputError(f"{path} is damaged: {error}") from error
+    return read_json(path, _Stored, "Put back a copy, or choose another --out", FORMAT_VERSION).request
 
 
 def _command(request: Request) -> str:
@@ -132,12 +128,11 @@ def _learn(learner: Learner, curves: Path, observer: Observer | None = None) -> 
         tqdm(
             total=max(total, done), initial=done, unit="step", unit_scale=True, mininterval=1, leave=None
         ) as bar,
-        closing(SummaryWriter(str(curves), purge_step=done + 1, flush_secs=10)) as writer,
+        curves_in(curves, done + 1) as add_figures,
     ):
 
         def watch(stage: Stage, progress: Progress, figures: dict[str, float]) -> None:
-            for name, value in figures.items():
-                writer.add_scalar(name, value, progress.steps)
+            add_figures(progress.steps, figures)
             bar.set_description(stage.name, refresh=False)
             if "reward" in figures:
                 bar.set_postfix(reward=figures["reward"], refresh=False)
@@ -150,7 +145,7 @@ def _learn(learner: Learner, curves: Path, observer: Observer | None = None) -> 
 
 def learner_of(folder: Path, request: Request, recipe: Recipe, device: str = "cpu") -> Learner:
     method = ALL_METHODS[request.method]
-    expert = Graph.read(folder / EXPERT) if method.sees_expert else None
+    expert = read_expert(folder / EXPERT, recipe) if method.sees_expert else None
     return Learner(recipe, recipe.stages, method, expert, request.seed, folder / CHECKPOINT, device)
 
 

@@ -11,6 +11,7 @@ import typer
 
 from onesize.cli.common import Json, Robot, Size, report
 from onesize.errors import InputError
+from onesize.text import printable
 
 if TYPE_CHECKING:
     from onesize.bringup.calibrate import Findings
@@ -78,9 +79,9 @@ def calibrate(robot: Robot = "balancer", size: Size = 1.0, port: Port = None, as
             found = procedure.calibrate(Rig(board, cancel), body, Prompt())
 
     made = datetime.now().astimezone().isoformat(timespec="seconds")
-    name = robot.encode(errors="replace").decode()  # A file's name need not be valid Unicode.
+    build = calibration.Build.of(body)
     record = calibration.Record(
-        calibration.FORMAT, info.board_id, made, name, size, calibration.Build.of(body), found.calibration
+        calibration.FORMAT, info.board_id, made, printable(robot), size, build, found.calibration
     )
     earlier = calibration.save(record, path)
     print(file=sys.stderr)

@@ -8,9 +8,16 @@ from typing import Annotated
 import typer
 
 from onesize.errors import InputError
+from onesize.text import shown
 
 Robot = Annotated[str, typer.Option(metavar="NAME|FILE", help="A built-in robot or a profile file.")]
 Size = Annotated[float, typer.Option(help="The same robot, built this many times as large.")]
+Policy = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE", help="An .onnx policy, blind, lqr, lqr-fixed or expert. [default: the shipped one]"
+    ),
+]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seed of all that is random.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Vary = Annotated[
@@ -32,13 +39,6 @@ def parse_ranges(texts: list[str] | None) -> dict[str, tuple[float, float]]:
             raise InputError(f"--vary gives {name} twice")
         ranges[name] = (low, high)
     return ranges
-
-
-def shown(value: object) -> str:
-    """A result's value for people to read. A pair is an interval."""
-    if isinstance(value, tuple):
-        return " to ".join(map(shown, value))
-    return format(value, ".4g") if isinstance(value, float) else "-" if value is None else str(value)
 
 
 def report(result: Mapping[str, object], as_json: bool) -> None:

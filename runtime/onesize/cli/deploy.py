@@ -1,9 +1,7 @@
 """`onesize deploy` and `onesize virtual`."""
 
 import contextlib
-import importlib.util
 import math
-import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,8 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from onesize.cli.common import Json, Robot, Seed, Size, report
+from onesize import extras
+from onesize.cli.common import Json, Policy, Robot, Seed, Size, report
 from onesize.errors import InputError
+from onesize.files import require_new
 
 if TYPE_CHECKING:
     from onesize.loop import Outcome
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-SIM_LIBRARIES = ("gymnasium", "numba", "pybullet")
 FALLBACK_NOTICE = (
     "SIMULATED: this computer has no USB serial device and no calibrated board, so the robot is virtual."
 )
@@ -37,13 +36,7 @@ SimRobot = Annotated[
 def deploy(
     robot: Robot = "balancer",
     size: Size = 1.0,
-    policy: Annotated[
-        str | None,
-        typer.Option(
-            metavar="FILE",
-            help="An .onnx policy, blind, lqr, lqr-fixed or expert. [default: the shipped one]",
-        ),
-    ] = None,
+    policy: Policy = None,
     port: Annotated[str | None, typer.Option(metavar="PATH", help="The board's serial port.")] = None,
     sim: Annotated[bool, typer.Option("--sim", help="Use the virtual robot.")] = False,
     seconds: Annotated[
@@ -86,8 +79,10 @@ def deploy(
         raise InputError("--sim-robot, --view and --gif are for the virtual robot. Add --sim.")
     if excite and dry_run:
         raise InputError("the motors are off in a dry run, so --excite can do nothing. Give one of them.")
-    if gif is not None:
-        _check_gif(gif, dry_run)
+    if gif and dry_run:
+        raise InputError("nothing moves in a dry run, so --gif has nothing to record. Give one of them.")
+    if gif:
+        require_new(gif)
 
     from onesize.excite import Excited
     from onesize.limits import limits_of
@@ -118,8 +113,7 @@ def deploy(
         print(FALLBACK_NOTICE, file=notices, flush=True)
 
     if sim or falls_back:
-        if name := _missing_library():
-            raise ModuleNotFoundError(name=name)
+        extras.require(*extras.SIM)
         from onesize_sim.launch import Settings, simulate
 
         true_body = load_body(sim_robot, size) if sim_robot else body
@@ -177,16 +171,11 @@ def virtual(
     practice.serve(body, seed)
 
 
-def _missing_library() -> str | None:
-    """A part of the [sim] extra that is not installed. The virtual robot's process would only crash on it."""
-    return next((name for name in SIM_LIBRARIES if importlib.util.find_spec(name) is None), None)
-
-
 def _may_fall_back() -> bool:
     """Whether nothing suggests that this computer is meant to run a real robot."""
     from onesize import calibration, ports
 
-    return not (ports.usb_ports() or calibration.any_real_board() or _missing_library())
+    return not (ports.usb_ports() or calibration.any_real_board() or extras.missing(*extras.SIM))
 
 
 @contextlib.contextmanager
@@ -201,15 +190,6 @@ def _controls(plan: "Plan", gamepad: Path | None) -> Iterator[None]:
         if plan.real_time and teleop.has_keyboard():
             stack.enter_context(teleop.keyboard(plan.pilot, limits_of(plan.body)))
         yield
-
-
-def _check_gif(path: Path, dry_run: bool) -> None:
-    if dry_run:
-        raise InputError("nothing moves in a dry run, so --gif has nothing to record. Give one of them.")
-    if path.exists():
-        raise InputError(f"{path} exists already. Remove it, or give --gif another name.")
-    if not os.access(path.parent, os.W_OK) or not path.parent.is_dir():
-        raise InputError(f"{path} cannot be written: {path.parent} is not a folder that you may write to.")
 
 
 def _conclude(outcome: "Outcome", simulated: bool, as_json: bool) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from onesize.cli.common import Json, Seed, Vary, parse_ranges, report
+from onesize.cli.common import Json, Policy, Seed, Vary, parse_ranges, report
 from onesize.errors import InputError
 
 app = typer.Typer()
@@ -23,13 +23,7 @@ def evaluate(
     env: Annotated[
         str, typer.Option(metavar="NAME", help="One of ours, a Gymnasium id or a Python file.")
     ] = "balancer",
-    policy: Annotated[
-        str | None,
-        typer.Option(
-            metavar="FILE",
-            help="An .onnx policy, blind, lqr, lqr-fixed or expert. [default: the shipped one]",
-        ),
-    ] = None,
+    policy: Policy = None,
     suite: Annotated[str, typer.Option(metavar="NAME", help="sizes, population or rough.")] = "sizes",
     robot: Annotated[
         str | None, typer.Option(metavar="NAME|FILE", help="Score this robot instead of the suite's own.")

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from onesize import extras
 from onesize.cli import deploy
-from onesize.cli.common import Json, Seed, Size, report, shown
+from onesize.cli.common import Json, Policy, Seed, Size, report
 from onesize.errors import InputError
+from onesize.text import shown
 
 if TYPE_CHECKING:
     from onesize_sim.hil.runs import Run
@@ -40,10 +42,7 @@ def hil(
     fault: Annotated[str | None, typer.Option(metavar="NAME", help=FAULT_HELP)] = None,
     fault_at: Annotated[float, typer.Option(help="When the fault begins, in seconds after arming.")] = 3.0,
     seconds: Annotated[float, typer.Option(help="How long to balance. A fault is always seen out.")] = 10.0,
-    policy: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="An .onnx policy, blind or lqr. [default: the shipped one]"),
-    ] = None,
+    policy: Policy = None,
     port: Annotated[
         str | None,
         typer.Option(metavar="PATH", help="Put this real board in the loop, with its motor outputs off."),
@@ -57,8 +56,7 @@ def hil(
     for option, value in (("--seconds", seconds), ("--fault-at", fault_at)):
         if not 0 < value < math.inf:
             raise InputError(f"{option} must be a number above zero, not {value}.")
-    if name := deploy._missing_library():
-        raise ModuleNotFoundError(name=name)
+    extras.require(*extras.SIM)
 
     from onesize.files import require_new, write_atomically
     from onesize.logs.recorder import LogRequest

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from onesize.cli.common import Json, report, shown
+from onesize.cli.common import Json, report
 from onesize.errors import InputError
 from onesize.files import require_new
+from onesize.text import shown
 
 if TYPE_CHECKING:
     from onesize.body import Body

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from onesize import extras
 from onesize.cli.common import Json, report
 from onesize.errors import InputError, OnesizeError
 
@@ -97,6 +98,7 @@ def reproduce(
         steps=steps,
     )
     name = "quick" if quick else preset or "ours"
+    extras.require("torch" if paper == "harl-a" else "metaworld")
 
     from onesize_trainer.experiments import outputs, runner
 

@@ -9,7 +9,7 @@ import typer
 
 from onesize.cli.common import Json, Size, report
 from onesize.errors import InputError
-from onesize.files import require_new
+from onesize.files import require_new, write_atomically
 
 if TYPE_CHECKING:
     from onesize.body import Body
@@ -106,7 +106,7 @@ def frame(
     files = dict(files_of(kit, f"{profile.name}, size {size:g}"))
     out.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
-        (out / name).write_bytes(content)
+        write_atomically(out / name, content)
     typer.echo(cut_list(kit), err=True)
     result: dict[str, object] = {"folder": str(out), "files": len(files)}
     if sheet_mm is not None:

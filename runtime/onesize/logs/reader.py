@@ -2,16 +2,17 @@
 
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
+from io import BufferedReader
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import msgspec
 import numpy as np
 import zstandard
 from mcap.exceptions import McapError
 from mcap.records import Channel, Chunk, McapRecord, Message, Metadata
-from mcap.stream_reader import StreamReader, breakup_chunk
+from mcap.stream_reader import MAGIC_SIZE, StreamReader, breakup_chunk
 from numpy.typing import NDArray
 
 from onesize import wire
@@ -110,9 +111,16 @@ def read_log(path: Path) -> Log:
         raise InputError(
             f"{path} is not a onesize log, or its start is damaged. Give an .mcap from `deploy`."
         )
-    if min(*run.imu_scale, run.body.counts_per_turn, run.body.wheel_radius_m) <= 0:
+    if not _possible(run):
         raise InputError(f"{path} is damaged: it describes a robot that cannot exist.")
     return Log(path, run, np.concatenate([*blocks, np.array(rows, _ROW)]), end)
+
+
+def _possible(run: Run) -> bool:
+    """The run's record has no checksum."""
+    # These may be zero, and an IMU may hang below the axle.
+    body = replace(run.body, imu_height_m=1, friction_nm=1, battery_resistance_ohm=1)
+    return min(*run.imu_scale, *astuple(body)) > 0
 
 
 def _too_long(path: Path) -> InputError:
@@ -125,18 +133,23 @@ def _too_long(path: Path) -> InputError:
 def _content(path: Path, record: Metadata, layout: type) -> Any:
     version = record.metadata.get("format", "")
     if version.isdecimal() and version != str(FORMAT):
-        raise InputError(f"{path} has log format {version}, and this release reads {FORMAT}. Update onesize.")
+        raise InputError(f"{path} has log format {version}, and this onesize reads {FORMAT}. Update onesize.")
     try:
         return msgspec.json.decode(record.metadata.get("json", ""), type=layout)
     except (ValueError, RecursionError):
         return None
 
 
-def _records(file: IO[bytes]) -> Iterator[McapRecord | None]:
+def _records(file: BufferedReader) -> Iterator[McapRecord | None]:
     """The records up to where the file breaks off, with None in place of a chunk that fails its checksum."""
+    # A power cut can leave zeros in place of the end. The library would take minutes to skip them.
+    if file.peek().startswith(b"\0", MAGIC_SIZE):
+        return
     try:
         for record in StreamReader(file, emit_chunks=True, record_size_limit=MAX_RECORD_BYTES).records:
             yield from _unpacked(record) if isinstance(record, Chunk) else [record]
+            if file.peek().startswith(b"\0"):
+                return
     except (*_DAMAGE, MemoryError):
         return
 

@@ -14,7 +14,6 @@ from mcap.writer import Writer
 
 from onesize import wire
 from onesize.controller import STILL_FRAMES, Controller
-from onesize.errors import InputError
 from onesize.excite import Excited
 from onesize.files import require_new
 from onesize.logs.format import END_RECORD, FORMAT, RUN_RECORD, TICK_TOPIC, End, Run, Tick, tick_schema
@@ -22,6 +21,7 @@ from onesize.logs.spool import Spool, tell, why_unwritable
 from onesize.messages import Command, Frame, Info
 from onesize.profile import load_profile
 from onesize.safety import Stop
+from onesize.text import printable
 
 CHUNK_NS = 500_000_000
 # A service may wait days to be armed. After ten minutes it logs little but the frames that it arms on.
@@ -41,11 +41,8 @@ class LogRequest:
     policy: str | None = None
 
     def __post_init__(self) -> None:
-        if self.path is None or os.path.realpath(self.path) in _SINKS:
-            return
-        require_new(self.path)
-        if not os.access(self.path.parent, os.W_OK):
-            raise InputError(f"{self.path} cannot be written: you may not write to {self.path.parent}.")
+        if self.path is not None and os.path.realpath(self.path) not in _SINKS:
+            require_new(self.path)
 
 
 def log_folder() -> Path:
@@ -73,7 +70,7 @@ def _describe(request: LogRequest, controller: Controller, info: Info) -> Run:
         policy = os.path.abspath(policy)
     return Run(
         started=datetime.now().astimezone().isoformat(timespec="seconds"),
-        robot=_text(request.robot),
+        robot=printable(request.robot),
         size=request.size,
         profile=msgspec.to_builtins(load_profile(request.robot)) if request.robot else None,
         body=controller.body,
@@ -83,14 +80,9 @@ def _describe(request: LogRequest, controller: Controller, info: Info) -> Run:
         board_id=info.board_id,
         firmware=info.firmware,
         simulated=info.simulated,
-        policy=policy and _text(policy),
+        policy=policy and printable(policy),
         policy_hash=controller.policy.identity,
     )
-
-
-def _text(name: str) -> str:
-    """A file's name need not be valid Unicode, and JSON must be."""
-    return name.encode(errors="replace").decode()
 
 
 class Recorder:
@@ -171,7 +163,7 @@ class Recorder:
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, *_: object) -> None:
         if self.stop is None and kind is not None:
-            self.stop = Stop("error", _text(f"{kind.__name__}: {error}"))
+            self.stop = Stop("error", printable(f"{kind.__name__}: {error}"))
         self.close()
 
     def close(self) -> None:
@@ -181,7 +173,9 @@ class Recorder:
         stop = self.stop or Stop("unknown", "no reason was given.")
         self._add_recent(len(self._recent))
         self._writer.flush()
-        self._add_record(END_RECORD, End(stop.reason, _text(stop.message), self._written, self._lost_in_all))
+        self._add_record(
+            END_RECORD, End(stop.reason, printable(stop.message), self._written, self._lost_in_all)
+        )
         self._writer.finish()
         if not spool.close() or self._lost_in_all:
             self.problem = spool.problem or "the disk is too slow"

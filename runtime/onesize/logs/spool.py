@@ -9,6 +9,8 @@ import threading
 import time
 from pathlib import Path
 
+from onesize.files import disk_is_full
+
 BACKLOG_BYTES = 1 << 20  # over a minute of a run
 SYNC_EVERY_S = 0.25
 RETRY_S = 1.0
@@ -111,4 +113,4 @@ class Spool:
 
 
 def why_unwritable(error: OSError) -> str:
-    return "the disk is full" if error.errno in (errno.ENOSPC, errno.EDQUOT) else str(error.strerror).lower()
+    return "the disk is full" if disk_is_full(error) else str(error.strerror).lower()

@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import DefusedXmlException, ElementTree
 
 from onesize.errors import InputError
+from onesize.files import read_bounded
 
 MAX_BYTES = 8 * 2**20
 MAX_DEPTH = 64
@@ -18,13 +19,7 @@ DECLARATION = re.compile(r"\A\s*<\?xml\s[^>]*\?>")
 
 
 def read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}.") from None
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{path.name} is over the limit of {MAX_BYTES >> 20} MiB. Is it the right file?")
+    data = read_bounded(path, MAX_BYTES)
     # ROS's parser takes blank lines before the declaration, and comments in a legacy code page.
     text = data.decode(json.detect_encoding(data), errors="replace").replace("\N{NO-BREAK SPACE}", " ")
     if not text.strip():

@@ -9,6 +9,7 @@ from typing import Any
 import gymnasium as gym
 
 from onesize.errors import InputError
+from onesize.files import require_readable
 from onesize_sim.catalogue.family import EnvFamily, Ranges
 
 # Each of these modules has `family(name) -> EnvFamily`.
@@ -19,6 +20,7 @@ BUILT_IN = {
     **dict.fromkeys([f"walker-segments-{row}" for row in "abc"], "onesize_sim.paper.walker"),
     "walker-friction": "onesize_sim.paper.walker",
 }
+MAX_FILE_BYTES = 1 << 20
 
 
 def is_file(name: str) -> bool:
@@ -32,13 +34,15 @@ def names_code(name: str) -> bool:
 
 @functools.cache
 def _run(path: Path) -> dict[str, Any]:
-    return runpy.run_path(str(path))
+    try:
+        return runpy.run_path(str(path))
+    except SyntaxError as error:  # What the code raises as it runs is its author's to see in full.
+        raise InputError(f"{error.filename or path} is not Python, or is cut off: {error}") from None
 
 
 def defined_in(name: str) -> dict[str, Any]:
     """The globals of a user's file, which is run once."""
-    if not Path(name).is_file():
-        raise InputError(f"the environment file {name} does not exist")
+    require_readable(Path(name), MAX_FILE_BYTES)
     return _run(Path(name).resolve())
 
 

@@ -3,12 +3,8 @@
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
+from onesize.text import printable
 from onesize_sim.hil.runs import Run
-
-
-def _printable(text: str) -> str:
-    """XML cannot hold control characters, even escaped, and a file's name can."""
-    return "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
 def to_xml(runs: Sequence[Run], robot: str) -> bytes:
@@ -19,7 +15,7 @@ def to_xml(runs: Sequence[Run], robot: str) -> bytes:
         "time": f"{sum(run.wall_s for run in runs):.3f}",
     }
     root = ElementTree.Element("testsuites", totals)
-    suite = ElementTree.SubElement(root, "testsuite", totals, name=_printable(f"onesize hil: {robot}"))
+    suite = ElementTree.SubElement(root, "testsuite", totals, name=printable(f"onesize hil: {robot}"))
     for run in runs:
         case = ElementTree.SubElement(
             suite,
@@ -29,7 +25,7 @@ def to_xml(runs: Sequence[Run], robot: str) -> bytes:
             time=f"{run.wall_s:.3f}",
         )
         if run.failure:
-            ElementTree.SubElement(case, "failure", message=_printable(run.failure))
+            ElementTree.SubElement(case, "failure", message=printable(run.failure))
         figures = f"stop_reason={run.outcome.stop.reason} motors_off_ms={run.findings.motors_off_ms}"
         ElementTree.SubElement(case, "system-out").text = figures
     ElementTree.indent(root)

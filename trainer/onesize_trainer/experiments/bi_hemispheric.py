@@ -48,6 +48,10 @@ class Record(msgspec.Struct, frozen=True):
     steps: int  # 0 for an agent that does not learn
     history: History
 
+    def __post_init__(self) -> None:
+        require_among("task", [self.task], TASKS)
+        require_among("agent", [self.agent], AGENTS)
+
 
 def scoring_rounds(rounds: int, scorings: int) -> set[int]:
     """Evenly through the last fifth, and always at the end."""

@@ -14,10 +14,11 @@ from metaworld.policies import ENV_POLICY_MAP
 from torch import Tensor
 
 from onesize.errors import InputError
-from onesize.files import write_atomically
+from onesize.files import read_bounded, write_atomically
 from onesize_sim.catalogue.family import Bodies
 from onesize_sim.sawyer.arms import Arms
 from onesize_sim.sawyer.tasks import FEATURES, META_SUB_TASKS, TASKS, TIERS
+from onesize_trainer import checkpoint
 from onesize_trainer.experiments.bi_protocols import OURS, Protocol, sized
 from onesize_trainer.experiments.bi_training import History, train
 from onesize_trainer.hemispheres.gate import Gate, GateSettings
@@ -104,7 +105,7 @@ def meta_train(protocol: Protocol, units: int, warm: bool, folder: Path) -> dict
 def generalist(protocol: Protocol, units: int, path: Path) -> GruAgent:
     agent = _Generalist(sized(protocol.meta_ppo, units), protocol.hidden)
     try:
-        agent.load_state_dict(safetensors.torch.load(path.read_bytes()))
+        agent.load_state_dict(safetensors.torch.load(read_bounded(path, checkpoint.MAX_BYTES)))
     except (safetensors.SafetensorError, RuntimeError) as error:
-        raise InputError(f"the generalist is damaged ({error}). Remove its folder under meta/") from error
+        raise InputError(f"{path} is damaged or no generalist. Remove its folder under meta/") from error
     return agent.requires_grad_(False)

@@ -13,6 +13,7 @@ import torch
 
 from onesize.errors import InputError
 from onesize.files import write_atomically
+from onesize.jsonfile import read_json
 from onesize_sim.catalogue.family import Bodies
 from onesize_sim.sawyer.arms import Arms, Round, Rounds
 from onesize_sim.sawyer.tasks import FEATURES
@@ -51,12 +52,10 @@ def score(agent: GruAgent, env: Rounds, settings: PpoSettings) -> Round:
 
 
 def _read(path: Path, rounds: int) -> History:
-    try:
-        history = msgspec.json.decode(path.read_bytes(), type=History)
-    except (msgspec.DecodeError, FileNotFoundError) as error:
-        raise InputError(
-            f"{path} is damaged ({error}). Remove its folder, and the run starts again"
-        ) from error
+    fix = "Remove its folder, and the run starts again"
+    history = read_json(path, History, fix)
+    if len(history.training) < rounds:
+        raise InputError(f"{path} is damaged: it lacks rounds that its checkpoint has. {fix}")
     # It is written before the checkpoint, so it may be ahead.
     history.alone = [point for point in history.alone if point.round <= rounds]
     del history.training[rounds:]

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from onesize.files import write_atomically
+from onesize.jsonfile import read_json
 from onesize.policy_file import Graph
 from onesize_sim.catalogue import scoring
 from onesize_sim.catalogue.family import EnvFamily
@@ -62,6 +63,10 @@ class Record(msgspec.Struct, frozen=True):
     sweep: list[Point]
     ranges: dict[str, tuple[float, float]]
 
+    def __post_init__(self) -> None:
+        require_among("row", [self.row], list(BUILT_IN))
+        require_among("method", [self.method], [EXPERT, *METHODS])
+
 
 def _point(at: float, returns: NDArray[np.float64], succeeded: NDArray[np.bool_]) -> Point:
     return Point(at, float(returns.mean()), float(succeeded.mean()))
@@ -81,7 +86,7 @@ def _sweep(family: EnvFamily, act: scoring.Act, episodes: int) -> list[Point]:
 
 
 def _read_curve(path: Path) -> list[Point]:
-    return msgspec.json.decode(path.read_bytes(), type=list[Point]) if path.exists() else []
+    return read_json(path, list[Point], "Remove it, and the curve starts from here") if path.exists() else []
 
 
 def _follower(family: EnvFamily, episodes: int, budget: int, path: Path) -> run.Observer:

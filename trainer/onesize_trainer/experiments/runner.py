@@ -10,8 +10,10 @@ import msgspec
 from tqdm import tqdm
 
 from onesize.errors import InputError, OnesizeError
-from onesize.files import write_atomically
+from onesize.files import read_bounded, write_atomically
+from onesize.jsonfile import read_json
 from onesize.policy_file import Version
+from onesize_trainer.checkpoint import MAX_BYTES
 from onesize_trainer.run import alone_in
 
 FORMAT_VERSION = 1
@@ -44,12 +46,7 @@ class _Mark(Version, frozen=True):
 def experiment_in(out: Path, experiment: str) -> Iterator[None]:
     """Claim a folder that is new, or that holds this experiment already."""
     if (out / MARK).exists():
-        try:
-            mark = msgspec.json.decode((out / MARK).read_bytes(), type=_Mark)
-        except msgspec.DecodeError as error:
-            raise InputError(f"{out / MARK} is damaged: {error}") from error
-        if mark.format_version > FORMAT_VERSION:
-            raise InputError(f"{out} has the newer format version {mark.format_version}. Upgrade onesize")
+        mark = read_json(out / MARK, _Mark, "Copy one from another folder of this experiment", FORMAT_VERSION)
         if mark.experiment != experiment:
             raise InputError(f"{out} holds the experiment {mark.experiment}. Choose another --out")
     elif out.exists() and (not out.is_dir() or any(out.glob("[!.]*"))):
@@ -67,7 +64,7 @@ def prepare(job: Job, runs: Path) -> str | None:
         earlier, file = job.needs
         if not (runs / earlier / RESULT).exists():
             return f"it needs {earlier}"
-        write_atomically(runs / job.name / GIVEN, (runs / earlier / file).read_bytes())
+        write_atomically(runs / job.name / GIVEN, read_bounded(runs / earlier / file, MAX_BYTES))
     return None
 
 
@@ -105,12 +102,5 @@ def require_among(kind: str, chosen: Sequence[str], known: Sequence[str]) -> Non
 
 def results(runs: Path, names: str, kind: type[T]) -> list[T]:
     """Of every finished job whose name fits the pattern."""
-    found = []
-    for path in sorted(runs.glob(f"{names}/{RESULT}")):
-        try:
-            found.append(msgspec.json.decode(path.read_bytes(), type=kind))
-        except msgspec.DecodeError as error:
-            raise InputError(
-                f"{path} is damaged ({error}). Remove it, and the run is scored again"
-            ) from error
-    return found
+    paths = sorted(runs.glob(f"{names}/{RESULT}"))
+    return [read_json(path, kind, "Remove it, and the run is scored again") for path in paths]
