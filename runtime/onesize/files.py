@@ -44,6 +44,12 @@ def require_new(path: Path) -> None:
         raise InputError(f"{path} cannot be written: you may not write to {path.parent}")
 
 
+def require_unused(folder: Path, fix: str = "Choose another --out") -> None:
+    """Refuse an output folder that holds anything but hidden files, such as a lock that a kill left."""
+    if folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
+        raise InputError(f"{folder} is in use and will not be overwritten. {fix}")
+
+
 @contextmanager
 def writing(path: Path | str) -> Iterator[None]:
     """Put the file's name in the error of a failed write, which by itself has none."""

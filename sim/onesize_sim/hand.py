@@ -25,7 +25,6 @@ class Pose:
     ahead_m: float = 0.0  # along that heading
 
 
-UPRIGHT = Pose()
 LYING = Pose(pitch_rad=math.pi / 2)
 LIFTED = Pose(lift_m=0.1)
 

@@ -12,7 +12,7 @@ import torch
 from tqdm import tqdm
 
 from onesize.errors import InputError
-from onesize.files import require_new, write_atomically
+from onesize.files import require_new, require_unused, write_atomically
 from onesize.jsonfile import read_json
 from onesize.policy_file import Version
 from onesize_sim.catalogue.names import is_file, names_code
@@ -94,11 +94,8 @@ def open_folder(folder: Path, options: Mapping[str, Any], resume: bool) -> tuple
                     f"Leave out --{name} to resume it, or choose another --out"
                 )
         return request, recipe_for(request)
-    if folder.exists() and (
-        not folder.is_dir() or any(not path.name.startswith(".") for path in folder.iterdir())
-    ):
-        fix = "Add --resume to go on with that run, or choose" if (folder / REQUEST).exists() else "Choose"
-        raise InputError(f"{folder} is in use and will not be overwritten. {fix} another --out")
+    fix = "Add --resume to go on with that run, or choose" if (folder / REQUEST).exists() else "Choose"
+    require_unused(folder, f"{fix} another --out")
     request = Request(**options)
     recipe = recipe_for(request)
     # Building a learner refuses the action spaces that it cannot serve.

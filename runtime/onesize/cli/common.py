@@ -41,6 +41,11 @@ def parse_ranges(texts: list[str] | None) -> dict[str, tuple[float, float]]:
     return ranges
 
 
+def require_above_zero(option: str, value: float | None) -> None:
+    if value is not None and not 0 < value < math.inf:
+        raise InputError(f"{option} must be a number above zero, not {value}.")
+
+
 def report(result: Mapping[str, object], as_json: bool) -> None:
     """Print a command's result on standard output."""
     if as_json:

@@ -1,7 +1,6 @@
 """`onesize deploy` and `onesize virtual`."""
 
 import contextlib
-import math
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from onesize import extras
-from onesize.cli.common import Json, Policy, Robot, Seed, Size, report
+from onesize.cli.common import Json, Policy, Robot, Seed, Size, report, require_above_zero
 from onesize.errors import InputError
 from onesize.files import require_new
 
@@ -71,8 +70,7 @@ def deploy(
     as_json: Json = False,
 ) -> None:
     """Balance a robot, real or virtual."""
-    if seconds is not None and not 0 < seconds < math.inf:
-        raise InputError(f"--seconds must be a number above zero, not {seconds}.")
+    require_above_zero("--seconds", seconds)
     if sim and port is not None:
         raise InputError("--sim and --port name two different robots. Give one of them.")
     if not sim and (sim_robot or view or gif):

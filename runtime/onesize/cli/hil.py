@@ -1,6 +1,5 @@
 """`onesize hil`."""
 
-import math
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +8,7 @@ import typer
 
 from onesize import extras
 from onesize.cli import deploy
-from onesize.cli.common import Json, Policy, Seed, Size, report
+from onesize.cli.common import Json, Policy, Seed, Size, report, require_above_zero
 from onesize.errors import InputError
 from onesize.text import shown
 
@@ -53,9 +52,8 @@ def hil(
     as_json: Json = False,
 ) -> None:
     """Balance the simulated robot through a board's firmware, with or without a fault."""
-    for option, value in (("--seconds", seconds), ("--fault-at", fault_at)):
-        if not 0 < value < math.inf:
-            raise InputError(f"{option} must be a number above zero, not {value}.")
+    require_above_zero("--seconds", seconds)
+    require_above_zero("--fault-at", fault_at)
     extras.require(*extras.SIM)
 
     from onesize.files import require_new, write_atomically

@@ -9,7 +9,7 @@ import typer
 
 from onesize.cli.common import Json, Size, report
 from onesize.errors import InputError
-from onesize.files import require_new, write_atomically
+from onesize.files import require_new, require_unused, write_atomically
 
 if TYPE_CHECKING:
     from onesize.body import Body
@@ -97,8 +97,7 @@ def frame(
     from onesize.profile import load_profile
     from onesize.profile_writer import save_profile, with_sheet
 
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"{out} exists and will not be overwritten. Choose a new or empty folder.")
+    require_unused(out, "Choose a new or empty folder.")
     profile = load_profile(robot)
     if sheet_mm is not None:
         profile = with_sheet(profile, size, sheet_mm / 1000)

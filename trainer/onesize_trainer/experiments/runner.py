@@ -10,7 +10,7 @@ import msgspec
 from tqdm import tqdm
 
 from onesize.errors import InputError, OnesizeError
-from onesize.files import read_bounded, write_atomically
+from onesize.files import read_bounded, require_unused, write_atomically
 from onesize.jsonfile import read_json
 from onesize.policy_file import Version
 from onesize_trainer.checkpoint import MAX_BYTES
@@ -49,8 +49,8 @@ def experiment_in(out: Path, experiment: str) -> Iterator[None]:
         mark = read_json(out / MARK, _Mark, "Copy one from another folder of this experiment", FORMAT_VERSION)
         if mark.experiment != experiment:
             raise InputError(f"{out} holds the experiment {mark.experiment}. Choose another --out")
-    elif out.exists() and (not out.is_dir() or any(out.glob("[!.]*"))):
-        raise InputError(f"{out} is in use and will not be overwritten. Choose another --out")
+    else:
+        require_unused(out)
     out.mkdir(parents=True, exist_ok=True)
     with alone_in(out):
         write_atomically(out / MARK, msgspec.json.encode(_Mark(FORMAT_VERSION, experiment)))
