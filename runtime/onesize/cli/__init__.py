@@ -7,7 +7,7 @@ import sys
 import typer
 
 from onesize import extras
-from onesize.cli import bringup, deploy, evaluate, flash, hil, logs, reproduce, robot, train
+from onesize.cli import adapt, bringup, deploy, evaluate, flash, hil, logs, reproduce, robot, train
 from onesize.errors import OnesizeError
 from onesize.files import explained, writing
 
@@ -52,7 +52,7 @@ def onesize_app() -> typer.Typer:
     app = _new_app()
     app.info.help = "Train one control policy and run it on robots of different sizes."
     app.info.no_args_is_help = True
-    for commands in (deploy, bringup, flash, hil, logs, train, evaluate, reproduce):
+    for commands in (deploy, bringup, flash, hil, logs, train, adapt, evaluate, reproduce):
         app.add_typer(commands.app)
     app.add_typer(robot.app, name="robot")
     return app

@@ -1,0 +1,190 @@
+"""`onesize adapt`: its tasks, its accounts, its guard, and what it leaves in its folder."""
+
+import json
+import math
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from onesize.errors import InputError
+from onesize.limits import limits_of
+from onesize.policy import load_policy
+from onesize.profile import load_body, parse_profile
+from onesize_sim.envs import BalancerVectorEnv
+from onesize_sim.play import OUTCOME
+from onesize_sim.tasks import STAND
+from onesize_trainer.adapt import learners, run
+from onesize_trainer.adapt.challenge import Challenge, around, challenge_for
+from onesize_trainer.adapt.ledger import Ledger, Round
+from onesize_trainer.run import POLICY, alone_in
+
+ONESIZE = str(Path(sys.executable).with_name("onesize"))
+TALL = """
+name = "tall"
+body = { mass_kg = 25, com_height_m = 0.6, height_m = 1.3 }
+wheels = { diameter_m = 0.3, mass_kg = 1.5, track_m = 0.5 }
+motors = { rated_voltage_v = 24, no_load_rpm = 200, stall_torque_nm = 20, counts_per_turn = 4000 }
+battery = { voltage_v = 24, cutoff_v = 18, resistance_ohm = 0.05 }
+"""
+OPTIONS = run.Options(robot="balancer", size=1.0, env="balancer", degrees=None, steps=1000, seed=0)
+
+
+def onesize(*words):
+    return subprocess.run([ONESIZE, *map(str, words)], capture_output=True, text=True)
+
+
+def test_the_tasks_have_the_angles_asked_for():
+    body = load_body("balancer")
+    assert challenge_for(body, "balancer-slope", 9).task.slope_rad == math.radians(9)
+    assert challenge_for(body, "balancer-load", 7).task.balance_offset_high_rad == math.radians(7)
+
+
+def test_weak_motors_limit_the_slope_to_half_of_their_torque():
+    body = replace(load_body("balancer"), stall_torque_nm=0.04, friction_nm=0.0, battery_resistance_ohm=0.0)
+    body = replace(body, com_height_m=0.03, rotor_inertia_kgm2=2e-5)
+    weight_n = 9.81 * (body.body_mass_kg + 2 * body.wheel_mass_kg)
+    one_motor_n = 0.04 * body.battery_v / body.rated_voltage_v / body.wheel_radius_m
+    expected = math.degrees(math.asin(one_motor_n / weight_n))
+    assert challenge_for(body, "balancer-slope").degrees == pytest.approx(expected, abs=0.2)
+
+
+@pytest.mark.parametrize(
+    ("env", "degrees", "message"),
+    [
+        ("cartpole-pole", None, "Choose from: balancer, balancer-slope"),
+        ("balancer", 5, "needs --env"),
+        ("balancer-slope", 30, "at most 14.4"),
+        ("balancer-load", 0, "above 0"),
+        ("balancer-load", math.nan, "above 0"),
+    ],
+)
+def test_a_bad_task_is_refused_before_anything_is_written(tmp_path, env, degrees, message):
+    options = run.Options(robot="balancer", size=1.0, env=env, degrees=degrees, steps=1000, seed=0)
+    with pytest.raises(InputError, match=message):
+        run.adapt(tmp_path / "out", options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_motors_that_cannot_balance_are_refused():
+    with pytest.raises(InputError, match="too weak"):
+        challenge_for(replace(load_body("balancer"), stall_torque_nm=0.01, friction_nm=0.0), "balancer")
+
+
+def test_a_fall_forfeits_the_rest_of_its_episode():
+    robots = BalancerVectorEnv(3, task=replace(STAND, seconds=4.0), sim="fast")
+    ledger, fallen, earned = Ledger(robots), 0, 0.0
+    ledger.reset(seed=0)
+    robots.fleet.robots[1:] = robots.fleet.robots[0]  # so that all fall on one step
+    while not fallen:
+        _, rewards, failed, _, _ = ledger.step(np.ones((3, 2)))
+        fallen, earned = failed.sum(), earned + rewards.sum()
+    ledger.step(np.ones((3, 2)))  # a restart is no step
+    (whole,) = ledger.rounds(1)
+    assert (whole.falls, whole.steps + whole.forfeited) == (3, 3 * 400)
+    assert whole.reward == pytest.approx(earned / 1200)
+
+
+def test_ratios_falls_and_regret_of_known_runs():
+    def learned(rewards, falls, scores):
+        return learners.Learned(None, [Round(100 * each, 50, 50, falls) for each in rewards], scores, 0, 0)
+
+    ours, tuned = learned([0.6] * 10, 0, [0.7, 0.8, 0.9]), learned([0.5] * 10, 1, [0.7])
+    figures = run.comparison(ours, tuned, learned([0.1, 0.3] + [0.45] * 8, 7, [0.5]), 0.75)
+    expected = {"irr": 3, "frr": 1.6, "falls": 0, "falls_fine_tuning": 10, "falls_from_scratch": 70}
+    expected |= {"regret": 0.2, "regret_fine_tuning": 0.3, "regret_from_scratch": 0.4}
+    assert {name: figures[name] for name in expected} == pytest.approx(expected)
+
+
+def test_the_guard_fires_near_each_bodys_own_limit():
+    robots = BalancerVectorEnv(3, sim="fast")
+    robots.reset(seed=0)
+    guard = learners.tilt_guard(robots.fleet.robots, 0.9)
+    robots.fleet.robots["truth"]["pitch_rad"] = np.multiply(
+        [0.85, 0.95, -0.95], limits_of(load_body("balancer")).tilt_rad
+    )
+    assert guard(None).tolist() == [False, True, True]
+
+
+def test_the_generalist_catches_a_specialist_that_cannot_stand(monkeypatch):
+    monkeypatch.setattr(learners, "GUARD_SHARE", 0.3)
+    monkeypatch.setattr(learners, "SCORINGS", 0)
+    challenge = Challenge(
+        around(load_body("balancer")), replace(STAND, seconds=2.0, body_units=False, blind=True)
+    )
+    frozen = replace(learners.FROM_SCRATCH.ppo, learning_rate=0.0, final_learning_rate=0.0)
+    alone = replace(learners.FROM_SCRATCH, ppo=frozen)
+    falls, hand_backs = [], []
+    for way in (alone, replace(alone, gate=learners.SPECIALIST.gate)):
+        learned = learners.learn(way, challenge, 3200, 0, challenge.episodes(0, 0))
+        falls.append(sum(part.falls for part in learned.rounds))
+        hand_backs.append(learned.hand_backs)
+    assert falls[0] > 20
+    assert falls[1] == 0 < hand_backs[1]
+
+
+def outcomes(rewards, fell=False):
+    found = np.zeros(len(rewards), OUTCOME)
+    found["reward"], found["fell"] = 1000 * np.array(rewards), fell
+    return found
+
+
+def test_only_a_specialist_that_is_clearly_worse_or_mostly_falls_is_rejected():
+    generalists = outcomes([0.8, 0.7, 0.8, 0.7])
+    assert run.checked(outcomes([0.79, 0.69, 0.79, 0.69]), generalists).why_rejected() is None
+    assert run.checked(outcomes([0.8, 0.7, 0.8, 0.1], [0, 0, 0, 1]), generalists).why_rejected() is None
+    assert "0.650 a step" in run.checked(outcomes([0.7, 0.6, 0.7, 0.6]), generalists).why_rejected()
+    fallen = outcomes([0.1] * 4, True)
+    assert "100%" in run.checked(fallen, fallen).why_rejected()
+
+
+def test_a_rejected_specialist_is_not_named_as_the_policy(tmp_path, monkeypatch):
+    monkeypatch.setattr(run, "MAX_FALL_RATE", -1)
+    monkeypatch.setattr(learners, "SCORINGS", 1)
+    result = run.adapt(tmp_path, OPTIONS)
+    assert result["rejected"]
+    assert sorted(path.name for path in tmp_path.glob("[!.]*")) == [run.REJECTED, run.RESULTS]
+
+
+def test_a_folder_in_use_is_left_alone(tmp_path):
+    with alone_in(tmp_path), pytest.raises(InputError, match="another process"):
+        run.adapt(tmp_path, OPTIONS)
+    (tmp_path / POLICY).write_text("mine")
+    for out in (tmp_path, tmp_path / POLICY):
+        with pytest.raises(InputError, match="will not be overwritten"):
+            run.adapt(out, OPTIONS)
+    assert (tmp_path / POLICY).read_text() == "mine"
+
+
+def test_after_a_kill_the_folder_serves_again_and_deploy_runs_a_body_outside_the_generalists_range(tmp_path):
+    profile, out = tmp_path / "tall.toml", tmp_path / "out"
+    profile.write_text(TALL)
+    words = ["adapt", "--robot", profile, "--out", out, "--json", "--steps"]
+    with subprocess.Popen([ONESIZE, *map(str, words), "10000000"], stderr=subprocess.PIPE) as process:
+        seen = b""
+        while b"specialist" not in seen and (more := process.stderr.read1()):
+            seen += more
+        process.kill()
+    assert b"specialist" in seen
+    assert not list(out.glob("[!.]*"))
+
+    done = onesize(*words, 1000)
+    assert done.returncode == 0, done.stderr
+    result = json.loads(done.stdout)
+    assert result["irr"] > 2 < result["frr"]
+    assert result["falls"] == 0 < result["falls_from_scratch"]
+    assert result["policy"] == str(out / POLICY)
+    assert str(tmp_path).encode() not in (out / POLICY).read_bytes() + (out / run.RESULTS).read_bytes()
+
+    with pytest.raises(InputError, match="outside the policy's trained range"):
+        load_policy("blind", parse_profile(TALL.encode()).body())
+    with pytest.raises(InputError, match="outside the policy's trained range"):
+        load_policy(result["policy"], load_body("balancer"))
+    deployed = onesize(
+        "deploy", "--robot", profile, "--policy", result["policy"], "--sim", "--seconds", 4, "--json"
+    )
+    assert deployed.returncode == 0, deployed.stderr
+    assert json.loads(deployed.stdout)["pitch_rms_deg"] < 3

@@ -1,0 +1,1 @@
+"""`onesize adapt`: a specialist for one balancer or a new task, trained under the blind generalist."""

@@ -1,0 +1,147 @@
+"""A run of `onesize adapt` and its folder: the specialist, its check in PyBullet, then the baselines."""
+
+import shlex
+import time
+from functools import partial
+from pathlib import Path
+from statistics import mean, median
+
+import msgspec
+import torch
+from tqdm import tqdm
+
+from onesize.errors import InputError
+from onesize.files import write_atomically
+from onesize.policy import open_policy
+from onesize.profile import load_body
+from onesize_sim.compiled import Records
+from onesize_sim.play import Episodes, play
+from onesize_sim.suites import Interval, mean_interval
+from onesize_trainer import balancer, blind
+from onesize_trainer.adapt import learners
+from onesize_trainer.adapt.challenge import Challenge, challenge_for, rewards_of
+from onesize_trainer.adapt.learners import Learned, Way
+from onesize_trainer.export import export
+from onesize_trainer.hemispheres import metrics
+from onesize_trainer.recipe import Request
+from onesize_trainer.run import POLICY, alone_in
+
+FORMAT_VERSION = 1
+RESULTS, REJECTED, _UNCHECKED = "results.json", "rejected.onnx", ".unchecked.onnx"
+LEAST_EPISODES, MOST_EPISODES, STEPS_FOR_AN_EPISODE = 4, 100, 2500  # of a scoring
+MAX_LOSS = 0.05  # of the generalist's reward
+MAX_FALL_RATE = 0.5
+
+
+class Options(msgspec.Struct, frozen=True, kw_only=True):
+    robot: str
+    size: float
+    env: str
+    degrees: float | None
+    steps: int
+    seed: int
+
+
+class Check(msgspec.Struct, frozen=True):
+    """The exported specialist and the generalist, on the same episodes in PyBullet."""
+
+    episodes: int
+    reward: float
+    reward_generalist: float
+    gain_interval: Interval
+    fall_rate: float
+    fall_rate_generalist: float
+
+    def why_rejected(self) -> str | None:
+        if self.fall_rate > MAX_FALL_RATE:
+            return f"it fell or was stopped in {self.fall_rate:.0%} of the episodes"
+        if self.gain_interval[1] < -MAX_LOSS * self.reward_generalist:
+            return f"it earned {self.reward:.3f} a step, and the generalist {self.reward_generalist:.3f}"
+        return None
+
+
+def checked(ours: Records, generalists: Records) -> Check:
+    rewards = rewards_of(ours), rewards_of(generalists)
+    interval = mean_interval(rewards[0] - rewards[1])
+    assert interval
+    falls = (float((each["fell"] | each["stopped"]).mean()) for each in (ours, generalists))
+    return Check(
+        len(ours), float(rewards[0].mean()), float(rewards[1].mean()), interval, next(falls), next(falls)
+    )
+
+
+def comparison(ours: Learned, tuned: Learned, scratch: Learned, generalist_score: float) -> dict[str, float]:
+    """Regret is how far the mean round falls short of the best score that any of the four ends with."""
+    best = max(generalist_score, *(median(each.scores) for each in (ours, tuned, scratch)))
+    figures = {
+        "irr": metrics.irr(ours.rewards, scratch.rewards),
+        "frr": metrics.frr(ours.scores, scratch.scores),
+    }
+    named = {"": ours, "_from_scratch": scratch, "_fine_tuning": tuned}
+    figures |= {f"falls{name}": sum(part.falls for part in each.rounds) for name, each in named.items()}
+    figures |= {f"regret{name}": best - mean(each.rewards) for name, each in named.items()}
+    figures |= {f"score{name}": median(each.scores) for name, each in named.items()}
+    return figures | {"score_generalist": generalist_score, "hand_backs": ours.hand_backs}
+
+
+def _command(options: Options) -> str:
+    # The file goes to other people, and the folders on this computer are not their business.
+    given = msgspec.structs.asdict(options) | {"robot": Path(options.robot).name}
+    words = (word for name, value in given.items() if value is not None for word in (f"--{name}", str(value)))
+    return shlex.join(["onesize", "adapt", *words])
+
+
+def _require_unused(folder: Path) -> None:
+    """Hidden files do not count, so the folder of a run that was killed early serves again."""
+    if folder.exists() and (
+        not folder.is_dir() or any(not path.name.startswith(".") for path in folder.iterdir())
+    ):
+        raise InputError(f"{folder} is in use and will not be overwritten. Choose another --out")
+
+
+def _learn(way: Way, challenge: Challenge, options: Options, scored: Episodes) -> Learned:
+    with tqdm(desc=way.name, total=options.steps, unit="step", unit_scale=True, mininterval=1) as bar:
+
+        def advance(steps: int) -> None:
+            bar.update(min(steps, options.steps - bar.n))
+
+        return learners.learn(way, challenge, options.steps, options.seed, scored, advance)
+
+
+def adapt(folder: Path, options: Options) -> dict[str, object]:
+    """The figures. With a reason under "rejected", the policy is not to be run."""
+    torch.set_num_threads(1)
+    began, command = time.monotonic(), _command(options)
+    challenge = challenge_for(load_body(options.robot, options.size), options.env, options.degrees)
+    recipe = balancer.recipe(Request(method="rl2", robot=options.robot, size=options.size))
+    count = min(max(options.steps // STEPS_FOR_AN_EPISODE, LEAST_EPISODES), MOST_EPISODES)
+    scored = challenge.episodes(count, options.seed)
+    _require_unused(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    with alone_in(folder):
+        _require_unused(folder)  # another run may have ended since
+        ours = _learn(learners.SPECIALIST, challenge, options, scored)
+        export(ours.agent, None, recipe, "balancer", "adapt", command, folder / _UNCHECKED)
+        check = checked(
+            *(
+                play(partial(open_policy, policy), scored, challenge.scored_task, label=f"{name} in PyBullet")
+                for name, policy in (("specialist", str(folder / _UNCHECKED)), ("generalist", "blind"))
+            )
+        )
+        policy = (folder / _UNCHECKED).rename(folder / (REJECTED if check.why_rejected() else POLICY))
+
+        tuned = _learn(learners.FINE_TUNING, challenge, options, scored)
+        scratch = _learn(learners.FROM_SCRATCH, challenge, options, scored)
+        figures: dict[str, object] = {
+            **comparison(ours, tuned, scratch, learners.score(blind.load_agent(), challenge, scored)),
+            **{f"pybullet_{name}": value for name, value in msgspec.structs.asdict(check).items()},
+            "degrees": challenge.degrees,
+            "steps": ours.steps,
+            "seconds": time.monotonic() - began,
+            "rejected": check.why_rejected(),
+        }
+        runs = {"specialist": ours, "fine_tuning": tuned, "from_scratch": scratch}
+        rounds = {name: [part._asdict() for part in each.rounds] for name, each in runs.items()}
+        stored = {"format_version": FORMAT_VERSION, "command": command, "figures": figures, "rounds": rounds}
+        write_atomically(folder / RESULTS, msgspec.json.format(msgspec.json.encode(stored)))
+    return figures | {"policy": str(policy)}
