@@ -37,6 +37,7 @@ NEEDS = {
     "onesize identify log.mcap --out x.toml": "sim",
     "onesize plot log.mcap": "plots",
     "onesize train --out x": "train",
+    "onesize adapt --out x": "train",
     "onesize export x --out x.onnx": "train",
     "onesize reproduce harl-a --out x": "train",
     "onesize reproduce bi-hemispheric --out x": "metaworld",
@@ -49,7 +50,7 @@ SHORTER = {
     "deploy": "--seconds 1",
     "onesize eval": "--episodes 4 --extras 1",
     "onesize train": "--steps 20000",
-    "onesize hil": "--seconds 1 --fault-at 1 --fault host-kill",
+    "onesize hil": "--seconds 1 --fault-at 1",
 }
 LOAD_POLICIES = """
 import onnxruntime
