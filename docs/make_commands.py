@@ -11,7 +11,8 @@ from onesize.cli import onesize_app
 PAGE = Path(__file__).with_name("commands.md")
 HEAD = """# Commands
 
-`python docs/make_commands.py` writes this page from each command's `--help`. `deploy` is also a command of its own.
+`python docs/make_commands.py` writes this page from each command's `--help`.
+`deploy` is also a command of its own.
 
 With `--json`, a command prints one JSON object on standard output, and progress on standard error.
 
