@@ -21,6 +21,9 @@ class Starts(NamedTuple):
     bodies: Bodies
     seeds: NDArray[np.int64]
 
+    def emptied(self) -> "Starts":
+        return Starts(self.rows[:0], self.bodies[:0], self.seeds[:0])
+
 
 class Outcome(NamedTuple):
     """An entry for each row of the batch."""

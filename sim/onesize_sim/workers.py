@@ -112,7 +112,7 @@ def _serve(pipe: Connection) -> None:
             actions, starts = pipe.recv()
             # Most steps start nothing, and empty arrays cost as much to send as full ones.
             if starts is not None:
-                no_starts = Starts(*(column[:0] for column in starts))
+                no_starts = starts.emptied()
             pipe.send(batch.step(actions, starts or no_starts))
 
 

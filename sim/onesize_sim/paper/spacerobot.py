@@ -9,12 +9,12 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-import pybullet as pb
 from numpy.typing import NDArray
 
 from onesize_sim.batch import BOUND, BatchVectorEnv, Outcome, Starts
 from onesize_sim.catalogue.family import DrawBodies, Env, EnvFamily
 from onesize_sim.paper import drawing
+from onesize_sim.quiet import pybullet as pb
 from onesize_sim.workers import spread
 
 STEP_S, SUBSTEPS, EPISODE_STEPS, FEATURES = 0.1, 4, 100, 20

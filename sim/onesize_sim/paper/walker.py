@@ -69,7 +69,7 @@ class Walkers:
         else:
             if self._aids.once:
                 self.physics.rest(starts.rows.tolist())
-                starts = Starts(*(column[:0] for column in starts))
+                starts = starts.emptied()
             state = self.physics.step(speeds, torques)
         for row, figures, seed in zip(*(column.tolist() for column in starts), strict=True):
             body = WalkerBody(**dict(zip(self._varied, figures, strict=True)))
