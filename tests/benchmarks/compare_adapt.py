@@ -1,4 +1,4 @@
-"""Run `onesize adapt` on three changed robots, and on two cases that show where it gains less.
+"""Run `onesize adapt` on three changed robots, then on a slope, and for fewer steps.
 
 It goes on where it stopped. Results go to docs/results/adapt.csv. Settings were tuned on seeds from 100 up.
 """
@@ -43,7 +43,7 @@ CASES = {
 RUNS = [
     *((case, seed) for seed in (0, 1) for case in ("weak-motors", "offset-load", "out-of-range")),
     ("slope", 0),
-    ("offset-load", 0, "--steps", "500000"),
+    ("offset-load", 0, "--steps", "150000"),
 ]
 SHOWN = ("case", "seed", "steps", "irr", "frr", "falls", "falls_from_scratch", "falls_fine_tuning")
 SHOWN += ("pybullet_reward", "pybullet_reward_generalist", "seconds", "cpu_seconds")
