@@ -10,8 +10,7 @@ import msgspec
 import torch
 from tqdm import tqdm
 
-from onesize.errors import InputError
-from onesize.files import write_atomically
+from onesize.files import require_unused, write_atomically
 from onesize.policy import open_policy
 from onesize.profile import load_body
 from onesize_sim.compiled import Records
@@ -91,14 +90,6 @@ def _command(options: Options) -> str:
     return shlex.join(["onesize", "adapt", *words])
 
 
-def _require_unused(folder: Path) -> None:
-    """Hidden files do not count, so the folder of a run that was killed early serves again."""
-    if folder.exists() and (
-        not folder.is_dir() or any(not path.name.startswith(".") for path in folder.iterdir())
-    ):
-        raise InputError(f"{folder} is in use and will not be overwritten. Choose another --out")
-
-
 def _learn(way: Way, challenge: Challenge, options: Options, scored: Episodes) -> Learned:
     with tqdm(desc=way.name, total=options.steps, unit="step", unit_scale=True, mininterval=1) as bar:
 
@@ -116,10 +107,10 @@ def adapt(folder: Path, options: Options) -> dict[str, object]:
     recipe = balancer.recipe(Request(method="rl2", robot=options.robot, size=options.size))
     count = min(max(options.steps // STEPS_FOR_AN_EPISODE, LEAST_EPISODES), MOST_EPISODES)
     scored = challenge.episodes(count, options.seed)
-    _require_unused(folder)
+    require_unused(folder)
     folder.mkdir(parents=True, exist_ok=True)
     with alone_in(folder):
-        _require_unused(folder)  # another run may have ended since
+        require_unused(folder)  # another run may have ended since
         ours = _learn(learners.SPECIALIST, challenge, options, scored)
         export(ours.agent, None, recipe, "balancer", "adapt", command, folder / _UNCHECKED)
         check = checked(
