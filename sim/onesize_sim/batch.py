@@ -62,16 +62,14 @@ class BatchVectorEnv(VectorEnv[Rows, NDArray[Any], NDArray[Any]]):
     def __init__(self, batch: Batch, count: int, draw: DrawBodies, least_steps: int = 0) -> None:
         self.batch, self.num_envs, self.draw = batch, count, draw
         self._pool = draw(0)
-        self._bodies = np.zeros((count, self._pool.shape[1]), np.float32)
-        self._exact = np.zeros(self._bodies.shape)
+        self._bodies = np.zeros((count, self._pool.shape[1]))
         (features,) = batch.observation_space.shape or ()
         self.single_observation_space = gym.spaces.Box(-BOUND, BOUND, (features + self._bodies.shape[1],))
         self.single_action_space = batch.action_space
         self.observation_space = batch_space(self.single_observation_space, count)
         self.action_space = batch_space(self.single_action_space, count)
-        self._kept: Bodies | None = None
         self._ended = np.ones(count, bool)
-        self._least_steps, self._now, self._kept_until = least_steps, 0, np.zeros(count, np.int64)
+        self._least_steps, self._now, self._kept_until = least_steps, 0, np.zeros(count)
         self._no_starts = Starts(np.zeros(0, np.intp), self._pool, np.zeros(0, np.int64))
 
     def _drawn(self, count: int) -> Bodies:
@@ -84,11 +82,9 @@ class BatchVectorEnv(VectorEnv[Rows, NDArray[Any], NDArray[Any]]):
         rows = np.flatnonzero(self._ended)
         if not len(rows):
             return self._no_starts
-        if self._kept is None:
-            due = rows[self._kept_until[rows] <= self._now]
-            self._exact[due], self._kept_until[due] = self._drawn(len(due)), self._now + self._least_steps
-        self._bodies[rows] = bodies = (self._exact if self._kept is None else self._kept)[rows]
-        return Starts(rows, bodies, self.np_random.integers(2**63, size=len(rows)))
+        due = rows[self._kept_until[rows] <= self._now]
+        self._bodies[due], self._kept_until[due] = self._drawn(len(due)), self._now + self._least_steps
+        return Starts(rows, self._bodies[rows], self.np_random.integers(2**63, size=len(rows)))
 
     def _with_bodies(self, seen: Rows) -> Rows:
         return np.concatenate([seen, self._bodies], 1, dtype=np.float32)
@@ -97,9 +93,9 @@ class BatchVectorEnv(VectorEnv[Rows, NDArray[Any], NDArray[Any]]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Rows, dict[str, Any]]:
         super().reset(seed=seed)
-        kept = (options or {}).get("bodies")
-        self._kept = None if kept is None else np.array(kept, float).reshape(self._bodies.shape)
         self._ended[:], self._kept_until[:], self._pool = True, 0, self._pool[:0]
+        if (kept := (options or {}).get("bodies")) is not None:
+            self._bodies[:], self._kept_until[:] = np.reshape(kept, self._bodies.shape), np.inf
         starts = self._starts()
         self._ended[:] = False
         if seed is not None:  # as Gymnasium's own vector environments seed their rows

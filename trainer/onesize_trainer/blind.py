@@ -68,6 +68,13 @@ class Holding(VectorWrapper):
         return rows, rewards * (1 - HOLD_WEIGHT * np.abs(rows[:, observation.POSITION_ERROR])), *rest  # type: ignore[return-value]
 
 
+def new_agent(settings: PpoSettings, seed: int) -> GruAgent:
+    actions = gym.spaces.Box(-1, 1, (2,))
+    return GruAgent(
+        OBSERVED + PRIVILEGED, observation.FEATURE_COUNT, actions, settings, seed, observation.MIRROR
+    )
+
+
 def load_agent(path: Path = BLIND, settings: PpoSettings = PPO) -> GruAgent:
     """The agent in a blind policy's file, with its critic and normaliser, to be trained further.
 
@@ -76,9 +83,6 @@ def load_agent(path: Path = BLIND, settings: PpoSettings = PPO) -> GruAgent:
     network = Network(path)
     if not network.blind:
         raise InputError(f"{path} is not a blind policy. `onesize train --method rl2` makes one")
-    actions = gym.spaces.Box(-1, 1, (2,))
-    agent = GruAgent(
-        OBSERVED + PRIVILEGED, observation.FEATURE_COUNT, actions, settings, 0, observation.MIRROR
-    )
+    agent = new_agent(settings, 0)
     load_weights(agent, network.graph)
     return agent

@@ -59,9 +59,9 @@ def read_request(folder: Path) -> Request:
     return read_json(path, _Stored, "Put back a copy, or choose another --out", FORMAT_VERSION).request
 
 
-def _command(request: Request) -> str:
-    words = ["onesize", "train"]
-    for name, value in msgspec.structs.asdict(request).items():
+def command_line(command: str, options: msgspec.Struct) -> str:
+    words = ["onesize", command]
+    for name, value in msgspec.structs.asdict(options).items():
         if name == "vary":
             words += [
                 word for key, (low, high) in value.items() for word in ("--vary", f"{key}={low}:{high}")
@@ -149,7 +149,8 @@ def learner_of(folder: Path, request: Request, recipe: Recipe, device: str = "cp
 def _export(learner: Learner, request: Request, method: str, path: Path) -> float:
     if is_file(request.env):
         request = msgspec.structs.replace(request, env=Path(request.env).name)
-    return export(learner.agent, learner.expert, learner.recipe, request.env, method, _command(request), path)
+    command = command_line("train", request)
+    return export(learner.agent, learner.expert, learner.recipe, request.env, method, command, path)
 
 
 def train_expert(folder: Path, request: Request, recipe: Recipe, device: str = "cpu") -> Progress:

@@ -5,17 +5,14 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 
-import gymnasium as gym
 import numpy as np
 import torch
 from torch import Tensor
 
-from onesize import observation
 from onesize.body import Body
 from onesize.observation import Floats
 from onesize_sim.compiled import Records
 from onesize_sim.envs import BalancerVectorEnv
-from onesize_sim.episode import OBSERVED, PRIVILEGED
 from onesize_sim.play import Episodes, play
 from onesize_trainer import blind
 from onesize_trainer.adapt.challenge import Challenge, rewards_of
@@ -137,10 +134,7 @@ def _first_agent(way: Way, seed: int) -> GruAgent:
         for parameter in (agent.embedding, agent.embedding_bias, *agent.gru.parameters()):
             parameter.requires_grad_(False)
         return agent
-    actions = gym.spaces.Box(-1, 1, (2,))
-    return GruAgent(
-        OBSERVED + PRIVILEGED, observation.FEATURE_COUNT, actions, way.ppo, seed, observation.MIRROR
-    )
+    return blind.new_agent(way.ppo, seed)
 
 
 def _settings_for(way: Way, steps: int) -> PpoSettings:

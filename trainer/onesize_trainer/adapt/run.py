@@ -1,6 +1,5 @@
 """A run of `onesize adapt` and its folder: the specialist, its check in PyBullet, then the baselines."""
 
-import shlex
 import time
 from functools import partial
 from pathlib import Path
@@ -23,7 +22,7 @@ from onesize_trainer.adapt.learners import Learned, Way
 from onesize_trainer.export import export
 from onesize_trainer.hemispheres import metrics
 from onesize_trainer.recipe import Request
-from onesize_trainer.run import POLICY, alone_in
+from onesize_trainer.run import POLICY, alone_in, command_line
 
 FORMAT_VERSION = 1
 RESULTS, REJECTED, _UNCHECKED = "results.json", "rejected.onnx", ".unchecked.onnx"
@@ -83,13 +82,6 @@ def comparison(ours: Learned, tuned: Learned, scratch: Learned, generalist_score
     return figures | {"score_generalist": generalist_score, "hand_backs": ours.hand_backs}
 
 
-def _command(options: Options) -> str:
-    # The file goes to other people, and the folders on this computer are not their business.
-    given = msgspec.structs.asdict(options) | {"robot": Path(options.robot).name}
-    words = (word for name, value in given.items() if value is not None for word in (f"--{name}", str(value)))
-    return shlex.join(["onesize", "adapt", *words])
-
-
 def _learn(way: Way, challenge: Challenge, options: Options, scored: Episodes) -> Learned:
     with tqdm(desc=way.name, total=options.steps, unit="step", unit_scale=True, mininterval=1) as bar:
 
@@ -102,7 +94,7 @@ def _learn(way: Way, challenge: Challenge, options: Options, scored: Episodes) -
 def adapt(folder: Path, options: Options) -> dict[str, object]:
     """The figures. With a reason under "rejected", the policy is not to be run."""
     torch.set_num_threads(1)
-    began, command = time.monotonic(), _command(options)
+    began, command = time.monotonic(), command_line("adapt", options)
     challenge = challenge_for(load_body(options.robot, options.size), options.env, options.degrees)
     recipe = balancer.recipe(Request(method="rl2", robot=options.robot, size=options.size))
     count = min(max(options.steps // STEPS_FOR_AN_EPISODE, LEAST_EPISODES), MOST_EPISODES)
