@@ -5,12 +5,9 @@ A kernel reads `robot.body.track_m` alike from a dataclass in plain Python and f
 
 import dataclasses
 import functools
-import hashlib
 import inspect
 import typing
 from collections.abc import Callable
-from pathlib import Path
-from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
@@ -19,6 +16,7 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from onesize import body, estimator, faults, limits, observation, reward, sensing
+from onesize_sim.code_cache import cached
 
 F = TypeVar("F", bound=Callable[..., Any])
 Records = NDArray[np.void]
@@ -39,20 +37,9 @@ for _module in _RUNTIME_KERNELS:
             jitable(_function)
 
 
-@functools.cache
-def _sources_digest() -> str:
-    own = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-    sources = [text for text in own if b"onesize_sim.compiled" in text]
-    sources += [Path(inspect.getfile(module)).read_bytes() for module in _RUNTIME_KERNELS]
-    return hashlib.sha256(b"".join(sources)).hexdigest()[:12]
-
-
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile an entry point, and keep the result on disk."""
-    # Numba's cache notices changes only in the entry point's own file, but it is keyed by this name.
-    assert isinstance(function, FunctionType)
-    function.__qualname__ += f"_{_sources_digest()}"
-    return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+    return cached(numba.njit(nogil=True, **_OPTIONS)(function))
 
 
 @functools.cache

@@ -6,6 +6,7 @@ from onesize.body import GRAVITY_M_S2, TICK_S
 from onesize.estimator import STILL_FRAMES
 from onesize.limits import clip
 from onesize.sensing import ImuScale, Sample, Vector
+from onesize.wire import TICK_US
 from onesize_sim.compiled import jitable
 from onesize_sim.noise import either_way, normal, seed_stream
 from onesize_sim.state import ORIENTATION, POSITION, SPIN, VELOCITY, Array, Robot
@@ -15,7 +16,6 @@ IMU_SCALE = ImuScale(counts_per_g=4096.0, counts_per_dps=32.8)  # an MPU-6050 at
 # calibration leaves, and the gyro's is zeroed on arming.
 ACCEL_NOISE_M_S2, ACCEL_BIAS_M_S2 = 0.06, 0.03
 GYRO_NOISE_RAD_S, GYRO_BIAS_RAD_S = math.radians(0.1), math.radians(3)
-TICK_US = round(TICK_S * 1e6)
 _BIASES, _RUNNING, _HELD = 0, 1, 16
 
 Quaternion = tuple[float, float, float, float]

@@ -2,8 +2,6 @@
 
 A balancer is unstable, so on its own the model leaves the real robot's path within a second. It is either
 let go for a short stretch at a time, or steered a little at each tick by a Kalman filter's gain.
-
-Numba's cache watches this file and the simulator's own, so no other file here may hold compiled code.
 """
 
 import math
@@ -16,14 +14,22 @@ from onesize.body import TICK_S, Body
 from onesize.limits import clip, linear_model
 from onesize_sim import fast, motors
 from onesize_sim.compiled import jitable, kernel, records
-from onesize_sim.fit.trace import Array, Mask, Trace
-from onesize_sim.plant import set_up
+from onesize_sim.episode import set_up
+from onesize_sim.fit.trace import (
+    MEASURED,
+    PITCH,
+    PITCH_RATE,
+    SPEED,
+    TRAVEL,
+    TWIST,
+    YAW_RATE,
+    Array,
+    Mask,
+    Trace,
+)
 from onesize_sim.sensors import GYRO_NOISE_RAD_S
 from onesize_sim.state import ROBOT, Conditions, Robot
 
-# The order of `Trace.signals` and of the filter's state. It is spelt out here for Numba's cache.
-_PITCH_RATE, _YAW_RATE, _TRAVEL, _TWIST, _PITCH, _SPEED = range(6)
-_MEASURED = 4
 _LOST = 10.0  # No error counts for more, so that a hopeless model stays finite.
 
 
@@ -31,23 +37,23 @@ def steering(body: Body, gyro_delay_s: float, unknown_duty: float) -> Array:
     """The Kalman gain, if what the model leaves out is like a random duty of this size at each tick."""
     m11, m12, m22, yaw_inertia, gravity, torque, damping = linear_model(body)
     radius, lever = body.wheel_radius_m, body.track_m / (2 * body.wheel_radius_m)
-    moved, inverse = [_SPEED, _PITCH_RATE], np.linalg.inv([[m11, m12], [m12, m22]])
+    moved, inverse = [SPEED, PITCH_RATE], np.linalg.inv([[m11, m12], [m12, m22]])
     rates, inputs = np.zeros((6, 6)), np.zeros((6, 2))
-    rates[_TRAVEL, moved], rates[_TWIST, _YAW_RATE], rates[_PITCH, _PITCH_RATE] = (1 / radius, -1), lever, 1
-    per_torque = inverse @ rates[_TRAVEL, moved]
-    rates[moved] = -damping * np.outer(per_torque, rates[_TRAVEL])
-    rates[moved, _PITCH] = gravity * inverse[:, 1]
-    rates[_YAW_RATE, _YAW_RATE] = -damping * lever**2 / yaw_inertia
-    inputs[moved, 0], inputs[_YAW_RATE, 1] = torque * per_torque, torque * lever / yaw_inertia
+    rates[TRAVEL, moved], rates[TWIST, YAW_RATE], rates[PITCH, PITCH_RATE] = (1 / radius, -1), lever, 1
+    per_torque = inverse @ rates[TRAVEL, moved]
+    rates[moved] = -damping * np.outer(per_torque, rates[TRAVEL])
+    rates[moved, PITCH] = gravity * inverse[:, 1]
+    rates[YAW_RATE, YAW_RATE] = -damping * lever**2 / yaw_inertia
+    inputs[moved, 0], inputs[YAW_RATE, 1] = torque * per_torque, torque * lever / yaw_inertia
 
     step, kick = np.hsplit(expm(np.block([[rates, inputs], [np.zeros((2, 8))]]) * TICK_S)[:6], [6])
-    sees = np.eye(_MEASURED, 6)
-    sees[:_TRAVEL] -= gyro_delay_s * rates[:_TRAVEL]
+    sees = np.eye(MEASURED, 6)
+    sees[:TRAVEL] -= gyro_delay_s * rates[:TRAVEL]
     count_rad = math.tau / body.counts_per_turn
     noise = np.diag([GYRO_NOISE_RAD_S**2] * 2 + [count_rad**2 / 24] * 2)
     doubt = unknown_duty**2 * kick @ kick.T
     # An error in the motors' angles, as a push leaves, moves nothing else. This forgets it in ten ticks.
-    doubt[_TRAVEL:_PITCH, _TRAVEL:_PITCH] += noise[_TRAVEL:, _TRAVEL:] / 100
+    doubt[TRAVEL:PITCH, TRAVEL:PITCH] += noise[TRAVEL:, TRAVEL:] / 100
     spread = solve_discrete_are(step.T, sees.T, doubt, noise)
     return np.ascontiguousarray(spread @ sees.T @ np.linalg.inv(sees @ spread @ sees.T + noise))
 
@@ -56,16 +62,16 @@ def steering(body: Body, gyro_delay_s: float, unknown_duty: float) -> Array:
 def _shift(robot: Robot, change: Array) -> None:
     """Add to the state, with the wheels rolling."""
     body, motion, drive = robot.body, robot.motion, robot.drive
-    motion.pitch_rad += change[_PITCH]
-    motion.pitch_rate_rad_s += change[_PITCH_RATE]
-    motion.speed_m_s += change[_SPEED]
-    motion.yaw_rate_rad_s += change[_YAW_RATE]
+    motion.pitch_rad += change[PITCH]
+    motion.pitch_rate_rad_s += change[PITCH_RATE]
+    motion.speed_m_s += change[SPEED]
+    motion.yaw_rate_rad_s += change[YAW_RATE]
     for side in range(2):
         sign = 2 * side - 1
-        spin = (change[_SPEED] + sign * body.track_m / 2 * change[_YAW_RATE]) / body.wheel_radius_m
+        spin = (change[SPEED] + sign * body.track_m / 2 * change[YAW_RATE]) / body.wheel_radius_m
         motion.wheel_rad_s[side] += spin
-        drive.speed_rad_s[side] += spin - change[_PITCH_RATE]
-        drive.angle_rad[side] += change[_TRAVEL] + sign * change[_TWIST]
+        drive.speed_rad_s[side] += spin - change[PITCH_RATE]
+        drive.angle_rad[side] += change[TRAVEL] + sign * change[TWIST]
 
 
 @jitable
@@ -78,10 +84,10 @@ def _advance(robot: Robot, order: Array, out: Array) -> None:
     fast.step(robot)
     robot.tick += 1
     lag = robot.conditions.gyro_delay_s / TICK_S
-    out[_PITCH_RATE] = (1 - lag) * motion.pitch_rate_rad_s + lag * pitch_rate
-    out[_YAW_RATE] = (1 - lag) * motion.yaw_rate_rad_s + lag * yaw_rate
-    out[_TRAVEL], out[_TWIST] = (angles[0] + angles[1]) / 2, (angles[1] - angles[0]) / 2
-    out[_PITCH], out[_SPEED] = motion.pitch_rad + robot.conditions.slope_rad, motion.speed_m_s
+    out[PITCH_RATE] = (1 - lag) * motion.pitch_rate_rad_s + lag * pitch_rate
+    out[YAW_RATE] = (1 - lag) * motion.yaw_rate_rad_s + lag * yaw_rate
+    out[TRAVEL], out[TWIST] = (angles[0] + angles[1]) / 2, (angles[1] - angles[0]) / 2
+    out[PITCH], out[SPEED] = motion.pitch_rad + robot.conditions.slope_rad, motion.speed_m_s
 
 
 @kernel
@@ -110,7 +116,7 @@ def _roll(
                 _advance(robots[1], orders[tick - 1], free[tick])
         if seen[tick]:
             change[:] = 0.0
-            for signal in range(_MEASURED):
+            for signal in range(MEASURED):
                 error = clip(signals[tick, signal] - steered[tick, signal], _LOST)
                 for state in range(6):
                     change[state] += gain[state, signal] * error

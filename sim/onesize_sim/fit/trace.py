@@ -16,7 +16,8 @@ Array = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.int64]
 
-# The columns of the signals. Travel is the motors' mean angle, and twist half of the right one's lead.
+# The columns of the signals, and of the filter's state in `rollout`. Travel is the motors' mean angle,
+# and twist half of the right one's lead.
 PITCH_RATE, YAW_RATE, TRAVEL, TWIST, PITCH, SPEED = range(6)
 MEASURED = 4  # The others are the estimator's.
 

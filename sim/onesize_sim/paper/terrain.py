@@ -6,6 +6,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from onesize_sim.code_cache import cached
+
 # The original gives its lengths in pixels, at 30 to the metre.
 POINTS, SPACING_M, LEVEL_M, FLAT_POINTS = 200, 14 / 30, 400 / 30 / 4, 20
 START_M, GOAL_M = FLAT_POINTS * SPACING_M / 2, (POINTS - 10) * SPACING_M
@@ -17,7 +19,8 @@ _RAYS_M = tuple((LIDAR_M * math.sin(0.15 * ray), -LIDAR_M * math.cos(0.15 * ray)
 Metres = NDArray[np.float64]
 
 
-@numba.njit(cache=True)
+@cached
+@numba.njit
 def heights_m(rng: np.random.Generator) -> Metres:
     """A damped random walk. It takes from `rng` just what Gymnasium does, so a seed means the same."""
     heights, height, slope, stretch = np.empty(POINTS), LEVEL_M, 0.0, 0
@@ -37,7 +40,8 @@ def heights_m(rng: np.random.Generator) -> Metres:
     return heights
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@cached
+@numba.njit(nogil=True, error_model="numpy")
 def lidar(heights: Metres, x_m: Metres, y_m: Metres) -> Metres:
     """For each row of heights, the share of each ray's length that lies before the ground."""
     shares = np.ones((len(heights), RAYS))

@@ -6,11 +6,13 @@ parts' corners meet the ground.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
 
+from onesize_sim.code_cache import cached
 from onesize_sim.paper.terrain import POINTS, SPACING_M
 from onesize_sim.paper.walker_world import ITERATIONS, STEP_S
 
@@ -49,9 +51,12 @@ BLOCK = np.dtype(
     ]
 )
 
-_compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=True)
 _inlined = numba.njit(forceinline=True, error_model="numpy", fastmath=True)
 Record = Any  # of one of the types above
+
+
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    return cached(numba.njit(nogil=True, error_model="numpy", fastmath=True)(function))
 
 
 @_inlined
