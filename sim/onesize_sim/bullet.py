@@ -6,20 +6,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from onesize.body import Body
+from onesize_sim.client import Client
 from onesize_sim.compiled import Records, kernel
 from onesize_sim.fast import roll_inertia_kgm2
 from onesize_sim.motors import TOOTH_STALLS, set_torques, tooth_contact
 from onesize_sim.quiet import pybullet as pb
 from onesize_sim.state import ORIENTATION, POSITION, SUBSTEP_S, SUBSTEPS, VELOCITY, Conditions, Robot
 
-_LINKS = LEFT_WHEEL, RIGHT_WHEEL, _LEFT_ROTOR, _RIGHT_ROTOR = (0, 1, 2, 3)
-_ROTORS = _LINKS[2:]
+LEFT_WHEEL, RIGHT_WHEEL, ROTORS = 0, 1, (2, 3)
+_LINKS = (LEFT_WHEEL, RIGHT_WHEEL, *ROTORS)
 ROTOR_MASS_KG = 1e-6  # the real mass is part of the body's
 _ORIGIN, _UNTURNED, _AXLE = (0, 0, 0), (0, 0, 0, 1), (0, 1, 0)
 _UNBOUNDED = 1e6
 
 
-class World:
+class World(Client):
     """A PyBullet client with one balancer on level ground. A slope tilts gravity instead.
 
     PyBullet has no rotor inertia, so each rotor is a link that a gear constraint ties to its wheel. Wheels
@@ -27,14 +28,9 @@ class World:
     """
 
     def __init__(self, gui: bool = False, solid: bool = False) -> None:
-        self.client: int = pb.connect(pb.GUI if gui else pb.DIRECT)
+        super().__init__(gui)
         self.solid = solid
         self.ground = self.robot = -1
-
-    def close(self) -> None:
-        if self.client >= 0:
-            pb.disconnect(self.client)
-            self.client = -1
 
     def build(self, robot: np.void) -> None:
         """Start again with this robot, where its record has placed it."""
@@ -65,7 +61,7 @@ class World:
         pb.setJointMotorControlArray(self.robot, _LINKS, pb.VELOCITY_CONTROL, forces=[0] * 4, **here)
         spin, rotor = body.wheel_inertia_kgm2, body.rotor_inertia_kgm2 / body.gear_ratio**2
         self._gears = []
-        for wheel, link in enumerate(_ROTORS):
+        for wheel, link in enumerate(ROTORS):
             disc = (spin / 2, spin, spin / 2)
             pb.changeDynamics(
                 self.robot, wheel, localInertiaDiagonal=disc, lateralFriction=conditions.traction, **here
@@ -80,7 +76,7 @@ class World:
 
     def _create(self, body: Body) -> None:
         here = {"physicsClientId": self.client}
-        links, rotors, radius = len(_LINKS), len(_ROTORS), body.wheel_radius_m
+        links, rotors, radius = len(_LINKS), len(ROTORS), body.wheel_radius_m
         sphere = pb.createCollisionShape(pb.GEOM_SPHERE, radius=radius, **here)
         hull = hull_look = wheel_look = -1
         if self.solid:
@@ -124,11 +120,9 @@ class World:
         if self._backlash_rad:
             return self._loose_substep(left_nm, right_nm)
         torques = (left_nm / ratio, right_nm / ratio)
-        pb.setJointMotorControlArray(
-            robot, _ROTORS, pb.TORQUE_CONTROL, forces=torques, physicsClientId=client
-        )
+        pb.setJointMotorControlArray(robot, ROTORS, pb.TORQUE_CONTROL, forces=torques, physicsClientId=client)
         pb.stepSimulation(client)
-        left, right = pb.getJointStates(robot, _ROTORS, client)
+        left, right = pb.getJointStates(robot, ROTORS, client)
         return left[0] / ratio, right[0] / ratio, left[1] / ratio, right[1] / ratio
 
     def _loose_substep(self, left_nm: float, right_nm: float) -> tuple[float, float, float, float]:

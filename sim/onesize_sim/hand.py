@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from onesize.body import GRAVITY_M_S2
-from onesize_sim.bullet import _ROTORS
+from onesize_sim.bullet import ROTORS
 from onesize_sim.plant import Plant
 from onesize_sim.quiet import pybullet as pb
 from onesize_sim.state import SUBSTEP_S
@@ -68,9 +68,9 @@ class Hand:
         """Turn the left wheel (0) or the right (1) against its motor, and hold it there until it is freed."""
         # By its rotor: PyBullet's gears slip when a light wheel drives a heavy rotor.
         world, ratio = self.plant.world, self.plant.body.gear_ratio
-        goal_rad = pb.getJointState(world.robot, _ROTORS[wheel], world.client)[0] + ratio * angle_rad
+        goal_rad = pb.getJointState(world.robot, ROTORS[wheel], world.client)[0] + ratio * angle_rad
         pb.setJointMotorControl2(
-            *(world.robot, _ROTORS[wheel], pb.POSITION_CONTROL, goal_rad),
+            *(world.robot, ROTORS[wheel], pb.POSITION_CONTROL, goal_rad),
             force=2 * self.plant.body.stall_torque_nm / ratio,
             maxVelocity=ratio * abs(angle_rad) / seconds,
             physicsClientId=world.client,
@@ -79,7 +79,7 @@ class Hand:
     def free_wheel(self, wheel: int) -> None:
         world = self.plant.world
         pb.setJointMotorControl2(
-            world.robot, _ROTORS[wheel], pb.VELOCITY_CONTROL, force=0, physicsClientId=world.client
+            world.robot, ROTORS[wheel], pb.VELOCITY_CONTROL, force=0, physicsClientId=world.client
         )
 
     def _grab(self) -> None:

@@ -10,7 +10,7 @@ from onesize.controller import STILL_FRAMES, Controller
 from onesize.policy import load_policy, open_policy
 from onesize.profile import parse_profile
 from onesize.sensing import Calibration
-from onesize_sim import families, fleet, suites, tasks
+from onesize_sim import families, suites, tasks
 from onesize_sim.compiled import records
 from onesize_sim.fleet import Fleet
 from onesize_sim.plant import IMU_SCALE, Plant
@@ -100,17 +100,3 @@ def test_it_holds_its_place_at_every_size_for_minutes():
     outcomes = play(partial(open_policy, "blind"), Episodes(bodies, np.arange(5)), standing, "fast")
     assert outcomes["success"].all()
     assert outcomes["drift_m"].max() < 0.25
-
-
-def test_a_fleet_that_is_shared_among_threads_moves_as_on_one(monkeypatch):
-    monkeypatch.setattr(fleet, "ROBOTS_FOR_A_THREAD", 2)
-    suite, seen = suites.draw_suite("rough", 7, seed=0), []
-    for threads in ("1", "3"):
-        monkeypatch.setenv("ONESIZE_PROCESSES", threads)
-        robots = Fleet(7, suite.task, "fast")
-        robots.start(np.arange(7), suite.episodes.bodies, suite.episodes.seeds)
-        for actions in np.random.default_rng(0).uniform(-1, 1, (20, 7, 2)).astype(np.float32):
-            robots.step(actions)
-        seen.append(np.c_[robots.seen, robots.rewards, robots.failed])
-        robots.close()
-    np.testing.assert_array_equal(*seen)

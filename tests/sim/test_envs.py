@@ -1,8 +1,10 @@
+import gc
 from contextlib import closing
 from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
+import pybullet as pb
 import pytest
 from gymnasium.utils.env_checker import check_env
 
@@ -10,8 +12,9 @@ from onesize import observation
 from onesize.body import Body
 from onesize.errors import InputError
 from onesize.limits import limits_of, why_infeasible
-from onesize_sim import families, tasks
+from onesize_sim import families, fleet, suites, tasks
 from onesize_sim.envs import BalancerEnv, BalancerVectorEnv
+from onesize_sim.fleet import Fleet
 
 ID = "onesize_sim:onesize/Balancer-v0"
 
@@ -79,3 +82,33 @@ def test_compiled_limits_are_the_runtimes():
     for record, limits, stands in zip(bodies.tolist(), families.limits_of_all(bodies), feasible, strict=True):
         assert limits["push_m_s"] == pytest.approx(limits_of(Body(*record)).push_m_s, rel=1e-12)
         assert stands == (why_infeasible(Body(*record)) is None)
+
+
+def test_a_fleet_that_is_shared_among_threads_moves_as_on_one(monkeypatch):
+    monkeypatch.setattr(fleet, "ROBOTS_FOR_A_THREAD", 2)
+    suite, seen = suites.draw_suite("rough", 7, seed=0), []
+    for threads in ("1", "3"):
+        monkeypatch.setenv("ONESIZE_PROCESSES", threads)
+        robots = Fleet(7, suite.task, "fast")
+        robots.start(np.arange(7), suite.episodes.bodies, suite.episodes.seeds)
+        for actions in np.random.default_rng(0).uniform(-1, 1, (20, 7, 2)).astype(np.float32):
+            robots.step(actions)
+        seen.append(np.c_[robots.seen, robots.rewards, robots.failed])
+        robots.close()
+    np.testing.assert_array_equal(*seen)
+
+
+@pytest.mark.parametrize("name", ["Balancer", "spacerobot-b"])
+def test_an_environment_that_is_dropped_unclosed_frees_its_pybullet_client(name):
+    def clients():
+        gc.collect()
+        return sum(map(pb.isConnected, range(1024)))
+
+    before = clients()
+    closed = gym.make(f"onesize/{name}-v0")
+    closed.close()
+    env = gym.make(f"onesize/{name}-v0")  # It takes the number of the closed one.
+    del closed
+    assert clients() == before + 1
+    del env
+    assert clients() == before

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from onesize_sim.batch import BOUND, BatchVectorEnv, Outcome, Starts
 from onesize_sim.catalogue.family import DrawBodies, Env, EnvFamily
+from onesize_sim.client import Client
 from onesize_sim.paper import drawing
 from onesize_sim.quiet import pybullet as pb
 from onesize_sim.workers import spread
@@ -72,15 +73,15 @@ def _off_arm_m(arm_m: Array) -> Array:
     return distances.min(1)
 
 
-class SpaceRobots:
+class SpaceRobots(Client):
     """A body is its link lengths. For training, `shaped` rewards progress and `lean` takes one substep."""
 
     step_s = STEP_S
 
     def __init__(self, count: int, shaped: bool = False, lean: bool = False) -> None:
+        super().__init__()
         self.observation_space: gym.Space[Any] = gym.spaces.Box(-BOUND, BOUND, (FEATURES,))
         self.action_space: gym.Space[Any] = gym.spaces.Box(-1, 1, (10,))
-        self.client: int = pb.connect(pb.DIRECT)
         self._substeps = 1 if lean else SUBSTEPS
         pb.setPhysicsEngineParameter(
             fixedTimeStep=STEP_S, numSubSteps=self._substeps, physicsClientId=self.client
@@ -181,11 +182,6 @@ class SpaceRobots:
         canvas.disc(self.payloads_m[row] @ view, PAYLOAD_RADIUS_M, drawing.GROUND)
         canvas.disc(arm[-1], GRIPPER_RADIUS_M, drawing.ORANGE)
         return canvas.frame()
-
-    def close(self) -> None:
-        if self.client >= 0:
-            pb.disconnect(self.client)
-            self.client = -1
 
 
 def _make_env(count: int, draw: DrawBodies, **aids: bool) -> Env:
