@@ -8,6 +8,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
+from onesize.errors import InputError
 from onesize_sim.catalogue.family import Bodies, DrawBodies, Flags
 
 Rows = NDArray[np.float32]
@@ -103,8 +104,13 @@ class BatchVectorEnv(VectorEnv[Rows, NDArray[Any], NDArray[Any]]):
         return self._with_bodies(self.batch.step(None, starts).seen), {}
 
     def step(self, actions: NDArray[Any]) -> tuple[Rows, NDArray[np.float64], Flags, Flags, dict[str, Any]]:
+        actions = np.asarray(actions)
+        if actions.shape[:1] != (self.num_envs,):
+            raise InputError(
+                f"expected an action for each of {self.num_envs} rows, not shape {actions.shape}"
+            )
         stepped, self._now = ~self._ended, self._now + 1
-        outcome = self.batch.step(np.asarray(actions), self._starts())
+        outcome = self.batch.step(actions, self._starts())
         terminated, truncated = outcome.terminated & stepped, outcome.truncated & stepped
         self._ended = terminated | truncated
         info = {"is_success": outcome.succeeded & self._ended, "_is_success": self._ended.copy()}

@@ -3,8 +3,8 @@
 import multiprocessing
 import os
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Generator
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
 
@@ -14,11 +14,13 @@ from tqdm import tqdm
 
 from onesize import faults
 from onesize.body import TICK_S, Body
+from onesize.errors import OnesizeError
 from onesize.policy import Policy
 from onesize_sim.compiled import Records
 from onesize_sim.episode import QUIET_TICKS
 from onesize_sim.fleet import Fleet, Indices, Sim
 from onesize_sim.tasks import Task
+from onesize_sim.workers import ENDED, usable_cores
 
 MAX_SPEED_ERROR = 0.1  # of top speed
 AT_ONCE = {"fast": 1024, "pybullet": 8}
@@ -115,9 +117,9 @@ def play(
         return np.zeros(0, OUTCOME)
     slots = min(AT_ONCE[sim], len(episodes))
     waves = [episodes[first : first + slots] for first in range(0, len(episodes), slots)]
-    workers = min(os.cpu_count() or 1, int(len(episodes) * task.seconds / _SECONDS_FOR_A_WORKER))
+    workers = min(usable_cores(), int(len(episodes) * task.seconds / _SECONDS_FOR_A_WORKER))
 
-    def played() -> Iterator[Records]:
+    def played() -> Generator[Records, None, None]:
         if sim == "fast" or workers < 2:
             player = _Player(make_policy, task, sim, slots)
             with closing(player.fleet):
@@ -125,9 +127,17 @@ def play(
             return
         spawn = multiprocessing.get_context("spawn")
         with ProcessPoolExecutor(workers, spawn, _start_worker, (make_policy, task, sim, slots)) as pool:
-            yield from pool.map(_play_in_worker, waves)
+            try:
+                yield from pool.map(_play_in_worker, waves)
+            except BrokenExecutor:
+                raise OnesizeError(ENDED) from None
 
-    bar = tqdm(
-        played(), label, len(waves), unit_scale=slots, unit="episode", disable=label is None, mininterval=1
-    )
-    return np.concatenate(list(bar))
+    parts = []
+    with (
+        tqdm(desc=label, total=len(episodes), unit="episode", disable=label is None, mininterval=1) as bar,
+        closing(played()) as outcomes,
+    ):
+        for part in outcomes:
+            parts.append(part)
+            bar.update(len(part))
+    return np.concatenate(parts)

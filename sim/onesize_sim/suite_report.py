@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from onesize_sim import page
 from onesize_sim.families import limits_of_all
-from onesize_sim.suites import Scores, Suite, comparison, rate_interval, summary
+from onesize_sim.intervals import rate_interval
+from onesize_sim.suites import Scores, Suite, comparison, summary
 
 _BINS = 8
 

@@ -1,4 +1,4 @@
-"""The suites that `onesize eval` scores a balancer policy on, and their statistics."""
+"""The suites that `onesize eval` scores a balancer policy on, and their summaries."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ from onesize_sim import families, tasks
 from onesize_sim.compiled import Records
 from onesize_sim.families import Family, Points
 from onesize_sim.fleet import Sim
+from onesize_sim.intervals import Interval as Interval
+from onesize_sim.intervals import mean_interval, paired_ratio, rate_interval
 from onesize_sim.play import Episodes, play
 from onesize_sim.tasks import Task
 
@@ -21,10 +23,7 @@ SUITES: dict[str, tuple[Callable[[], Family], Task]] = {
     "population": (families.population, tasks.NOMINAL),
     "rough": (families.population, tasks.ROUGH),
 }
-_Z95 = 1.959964
 _TEST_STREAM = 1  # training draws its bodies from other streams, whatever its seed
-
-Interval = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -75,30 +74,6 @@ def score(
         outcomes(suite.episodes[:extras], tasks.at_rest(suite.task), "at rest"),
         outcomes(suite.episodes[:extras], tasks.ladder(suite.task), "pushes"),
     )
-
-
-def rate_interval(hits: NDArray[np.bool_]) -> Interval:
-    """Wilson's 95% interval."""
-    count, rate = len(hits), hits.mean()
-    half = _Z95 * np.sqrt(rate * (1 - rate) / count + _Z95**2 / (4 * count**2))
-    middle, shrink = rate + _Z95**2 / (2 * count), 1 + _Z95**2 / count
-    return abs(round(float((middle - half) / shrink), 12)), round(float((middle + half) / shrink), 12)
-
-
-def mean_interval(values: NDArray[np.float64]) -> Interval | None:
-    if len(values) < 2:
-        return None
-    half = _Z95 * values.std(ddof=1) / np.sqrt(len(values))
-    return float(values.mean() - half), float(values.mean() + half)
-
-
-def paired_ratio(ours: NDArray[np.bool_], theirs: NDArray[np.bool_]) -> tuple[float | None, Interval | None]:
-    """The ratio of two counts over the same episodes, with the 95% interval of its logarithm."""
-    a, b = int(ours.sum()), int(theirs.sum())
-    if not (a and b):
-        return (0.0 if b else None), None
-    spread = np.exp(_Z95 * np.sqrt((ours != theirs).sum() / (a * b)))
-    return a / b, (float(a / b / spread), float(a / b * spread))
 
 
 def _mean(values: NDArray[np.float64]) -> float | None:

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import traceback
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
@@ -25,7 +25,7 @@ from onesize_sim.batch import Batch, Outcome, Starts
 MIN_SHARE = 4  # fewer rows than this do not repay a message
 PROCESSES_VARIABLE = "ONESIZE_PROCESSES"
 _EXIT_S = 5.0
-_ENDED = "a simulation worker ended unexpectedly. Set ONESIZE_PROCESSES=1 to run without workers"
+ENDED = "a simulation worker ended unexpectedly. Set ONESIZE_PROCESSES=1 to run without workers"
 
 Make = Callable[[int], Batch]
 
@@ -50,7 +50,8 @@ class _Worker:
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"},
                 process_group=0,  # Ctrl-C is the parent's to handle
             )
-        self.pipe.send_bytes(order)
+        with suppress(OSError):  # `answer` tells why it has gone
+            self.pipe.send_bytes(order)
 
     def ask(self, actions: NDArray[Any] | None, starts: Starts) -> None:
         with suppress(OSError):  # `answer` tells why it has gone
@@ -60,7 +61,7 @@ class _Worker:
         try:
             reply: Outcome | OnesizeError = self.pipe.recv()
         except (EOFError, OSError):
-            raise OnesizeError(_ENDED) from None
+            raise OnesizeError(ENDED) from None
         if isinstance(reply, OnesizeError):
             raise reply
         return reply
@@ -78,9 +79,14 @@ class _Spread:
     def __init__(self, make: Make, count: int, processes: int) -> None:
         edges = [count * share // processes for share in range(processes + 1)]
         self._shares = list(itertools.pairwise(edges))
-        self._own = make(edges[1])  # first, so that a mistake in it is raised here
+        with ExitStack() as opened:
+            # This share is first, so that a mistake in `make` is raised here.
+            self._own = opened.enter_context(closing(make(edges[1])))
+            self._workers = [
+                opened.enter_context(closing(_Worker(make, end - first))) for first, end in self._shares[1:]
+            ]
+            self._opened = opened.pop_all()
         self.observation_space, self.action_space = self._own.observation_space, self._own.action_space
-        self._workers = [_Worker(make, end - first) for first, end in self._shares[1:]]
 
     def step(self, actions: NDArray[Any] | None, starts: Starts) -> Outcome:
         def share(first: int, end: int) -> tuple[NDArray[Any] | None, Starts]:
@@ -94,9 +100,7 @@ class _Spread:
         return Outcome(*map(np.concatenate, zip(*outcomes, strict=True)))
 
     def close(self) -> None:
-        for worker in self._workers:
-            worker.close()
-        self._own.close()
+        self._opened.close()
 
 
 def spread(make: Make, count: int, processes: int | None = None) -> Batch:

@@ -1,13 +1,16 @@
 import json
+import os
 import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
 
+from onesize.errors import OnesizeError
 from onesize.policy import open_policy
-from onesize_sim import suites
+from onesize_sim import intervals, suites
 from onesize_sim.play import play
 
 
@@ -56,8 +59,22 @@ def test_an_episode_depends_only_on_its_body_and_seed():
     assert together[2] == alone[0]
 
 
+def test_workers_are_as_many_as_asked_for_and_the_death_of_one_is_an_error(monkeypatch, capsys):
+    monkeypatch.setattr("onesize_sim.play._SECONDS_FOR_A_WORKER", 0.1)
+    suite = suites.draw_suite("sizes", 9, seed=0)
+    task = replace(suite.task, seconds=0.1)
+    monkeypatch.setenv("ONESIZE_PROCESSES", "1")
+    assert (
+        len(play(lambda: open_policy("lqr"), suite.episodes, task, label="")) == 9
+    )  # No worker takes a lambda.
+    assert " 9/9 " in capsys.readouterr().err
+    monkeypatch.setenv("ONESIZE_PROCESSES", "2")
+    with pytest.raises(OnesizeError, match="ended unexpectedly"):
+        play(partial(os._exit, 1), suite.episodes[:3], task)
+
+
 def test_wilsons_interval():
-    assert suites.rate_interval(np.arange(100) < 90) == pytest.approx((0.8256, 0.9448), abs=1e-4)
+    assert intervals.rate_interval(np.arange(100) < 90) == pytest.approx((0.8256, 0.9448), abs=1e-4)
 
 
 def test_the_paired_ratios_interval_covers_the_truth_95_times_in_100():
@@ -65,6 +82,6 @@ def test_the_paired_ratios_interval_covers_the_truth_95_times_in_100():
     for _ in range(400):
         hardness = rng.random(5000)
         ours, theirs = rng.random(5000) < 0.25 * hardness**9, rng.random(5000) < 0.5 * hardness**9
-        low, high = suites.paired_ratio(ours, theirs)[1]
+        low, high = intervals.paired_ratio(ours, theirs)[1]
         covered += low < 0.5 < high
     assert 0.92 < covered / 400 < 0.98

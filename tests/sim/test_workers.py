@@ -55,6 +55,13 @@ def test_a_workers_failure_is_an_error_and_leaves_no_process(mishap, message):
     assert all(worker.process.returncode is not None for worker in batch._workers)
 
 
+def test_one_action_is_not_spread_over_all_rows():
+    with closing(gym.make_vec("onesize/cartpole-pole-v0", 2)) as env:
+        env.reset(seed=0)
+        with pytest.raises(InputError, match="each of 2 rows"):
+            env.step([1])
+
+
 def test_the_number_of_processes_can_be_set(monkeypatch):
     monkeypatch.setenv("ONESIZE_PROCESSES", "1")
     assert isinstance(workers.spread(functools.partial(CartPoles, []), 64), CartPoles)

@@ -1,5 +1,6 @@
 """`onesize eval` on a family of environments."""
 
+import math
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from onesize_sim.catalogue import scoring
 from onesize_sim.catalogue.family import EnvFamily, Ranges
 from onesize_sim.catalogue.names import BUILT_IN, family_named, is_file
 from onesize_sim.catalogue.stock import without_a_goal
-from onesize_sim.suites import mean_interval, rate_interval
+from onesize_sim.intervals import mean_interval, rate_interval
 
 
 def _family(env: str, path: Path, told: Description, vary: Ranges) -> EnvFamily:
@@ -39,6 +40,8 @@ def evaluate(
     success_return: float | None,
     practice: int = 0,
 ) -> dict[str, object]:
+    if success_return is not None and math.isnan(success_return):
+        raise InputError("--success-return must be a number")
     graph, told = read_policy_file(path)
     if expert and "expert_action" not in graph.outputs:
         raise InputError(f"policy file {path} holds no expert, as its method is {told.method}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -81,8 +82,11 @@ def family_of(
     parallel: bool = False,
 ) -> EnvFamily:
     """`build(**body)` gives one environment. With `parallel`, they step in a process for each core."""
-    if home.keys() != ranges.keys():
-        raise InputError(f"home must give {', '.join(ranges)}, not {', '.join(home)}")
+
+    def make_env(count: int, draw: DrawBodies) -> Env:
+        return BatchVectorEnv(spread(make, count) if parallel else make(count), count, draw)
+
+    family = EnvFamily(ranges, home, 0, make_env, succeeded)  # It checks the ranges before any is built.
     make = partial(_Singles, build, {name: home[name] for name in ranges})
     at_home = make(0)
     features = gym.spaces.flatdim(at_home.observation_space)
@@ -100,8 +104,4 @@ def family_of(
                     raise InputError(
                         f"{name} changes the observation's size, which must be the same for all bodies"
                     )
-
-    def make_env(count: int, draw: DrawBodies) -> Env:
-        return BatchVectorEnv(spread(make, count) if parallel else make(count), count, draw)
-
-    return EnvFamily(ranges, home, features, make_env, succeeded)
+    return replace(family, features=features)
