@@ -70,15 +70,23 @@ def run(settings: Settings, plan: "Plan") -> tuple["Outcome", Report | None]:
             )
         if not port:
             raise OnesizeError("the virtual robot failed to start.")
-        with link.Link(port) as board, loop.cancel_on_signals() as cancel:
-            board.silence_s = link.VIRTUAL_SILENCE_S  # An emulated board does not say that it is one.
-            outcome = session.balance(board, plan, cancel)
+        try:
+            with link.Link(port) as board, loop.cancel_on_signals() as cancel:
+                board.silence_s = link.VIRTUAL_SILENCE_S  # An emulated board does not say that it is one.
+                outcome = session.balance(board, plan, cancel)
+        except link.LinkLost:
+            _checked(child.communicate()[0])  # There is no cable to blame, and the child may know the cause.
+            raise
         text, _ = child.communicate()
     if not _checked(text).endswith("\n"):
         return outcome, None
     report = msgspec.json.decode(text, type=Report)
-    motion = replace(report.motion, fell=report.motion.fell or outcome.motion.fell)
-    return replace(outcome, motion=motion), report
+    return with_true_motion(outcome, report.motion), report
+
+
+def with_true_motion(outcome: "Outcome", true: Motion) -> "Outcome":
+    """The host may stop for a fall just before the robot is truly down, and that counts as one."""
+    return replace(outcome, motion=replace(true, fell=true.fell or outcome.motion.fell))
 
 
 def _checked(line: str) -> str:
@@ -110,9 +118,8 @@ def _serve(settings: Settings, out: TextIO, stop: threading.Event) -> Report:
     from onesize_sim.camera import Camera, open_window
     from onesize_sim.plant import Plant
     from onesize_sim.quiet import pybullet
-    from onesize_sim.virtual import VirtualRobot, compile_models
+    from onesize_sim.virtual import VirtualRobot
 
-    compile_models(settings.body)
     clip = Clip(settings.body)
     if settings.scenario:
         from onesize_sim.hil.rig import Rig

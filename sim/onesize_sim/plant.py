@@ -1,6 +1,7 @@
 """One PyBullet robot with its motors and sensors, as a board sees it: duty in, raw counts out."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from onesize_sim.episode import set_up
 from onesize_sim.sensors import IMU_SCALE
 from onesize_sim.state import MAX_DELAY_S, ROBOT, Conditions, Robot, Truth
 
-__all__ = ["IMU_SCALE", "Conditions", "Plant", "set_up"]
+__all__ = ["IMU_SCALE", "Conditions", "Plant", "compile_models"]
 
 
 @kernel
@@ -103,3 +104,10 @@ class Plant:
 
     def close(self) -> None:
         self.world.close()
+
+
+def compile_models(body: Body) -> None:
+    """Do this before a host waits: in mid-run the pause would look like a lost link."""
+    with closing(Plant(body)) as plant:
+        plant.release()
+        plant.step(0.0, 0.0, 0.0)

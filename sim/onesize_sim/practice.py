@@ -37,9 +37,6 @@ class Practice:
         self._visit: Visit | None = None
         self._busy = False
         self._due = 0.0
-        with contextlib.closing(wiring.plant(body)) as plant:  # In mid-run, compiling would stall the link.
-            plant.release()
-            plant.step(0.0, 0.0, 0.0)
         board_id = b"kit\0" + seed.to_bytes(4)
         self.robot = VirtualRobot(
             lambda: wiring.plant(body, seed),

@@ -9,29 +9,22 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Protocol
 
 from onesize import wire
-from onesize.body import TICK_S, Body
+from onesize.body import TICK_S
 from onesize.figures import Motion
 from onesize.limits import FALL_RAD, NOMINAL_DELAY_S
 from onesize.sensing import Sample
 from onesize_sim.board import Arrival, Board, Motors, PythonBoard
-from onesize_sim.plant import IMU_SCALE, Plant
+from onesize_sim.plant import IMU_SCALE, Plant, compile_models
 from onesize_sim.terminal import Terminal
 
 ANSWER_WAIT_S = 5.0
 STOP_CHECK_S = 0.05
 MAX_CATCH_UP_S = 0.1
-
-
-def compile_models(body: Body) -> None:
-    """Do this before a host waits: in mid-run the pause would look like a lost link."""
-    with contextlib.closing(Plant(body)) as plant:
-        plant.step(0.0, 0.0, 0.0)
-        plant.release()
-        plant.step(0.0, 0.0, 0.0)
-        plant.sample()
 
 
 class Visit:
@@ -141,6 +134,7 @@ class VirtualRobot:
         self._host_keeps_up = True
         self._due = 0.0
         self.visit = self._new_visit()
+        compile_models(self.visit.plant.body)
         self.terminal = Terminal()
 
     def serve(self, stop: threading.Event) -> None:
@@ -194,3 +188,22 @@ class VirtualRobot:
         if data:
             self.visit.post(data)
         return bool(data)
+
+
+class Server(Protocol):
+    def serve(self, stop: threading.Event) -> Any: ...
+
+    def close(self) -> None: ...
+
+
+@contextlib.contextmanager
+def serving(server: Server) -> Iterator[Future[Any]]:
+    """Serve on a thread, for a host in this process, and then close. Gives what `serve` will return."""
+    stop = threading.Event()
+    with contextlib.closing(server), ThreadPoolExecutor(1) as pool:
+        result = pool.submit(server.serve, stop)
+        try:
+            yield result
+        finally:
+            stop.set()
+            result.result()

@@ -1,6 +1,3 @@
-import contextlib
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -11,30 +8,7 @@ from onesize.policy import load_policy
 from onesize.profile import load_body
 from onesize_sim.hil import runs
 from onesize_sim.hil.rig import Rig
-from onesize_sim.virtual import compile_models
-
-
-@pytest.fixture(scope="session", autouse=True)
-def compiled():
-    compile_models(load_body("balancer", 1))
-
-
-@contextlib.contextmanager
-def _serving(server):
-    stop = threading.Event()
-    with contextlib.closing(server), ThreadPoolExecutor(1) as pool:
-        result = pool.submit(server.serve, stop)
-        try:
-            yield result
-        finally:
-            stop.set()
-            result.result()
-
-
-@pytest.fixture
-def serving():
-    """Serve a rig or a virtual robot on a thread. It gives the future of what `serve` returns."""
-    return _serving
+from onesize_sim.virtual import serving
 
 
 @pytest.fixture
@@ -45,7 +19,7 @@ def in_the_loop():
         body = load_body("balboa", 1) if scenario.board == "balboa" else load_body("balancer", size)
         plan = session.Plan(body, load_policy(None, body), seconds, log=LogRequest(log), status_line=False)
         rig = Rig(body, scenario, seed)
-        with _serving(rig) as findings, link.Link(rig.path, handshake_s=60) as host:
+        with serving(rig) as findings, link.Link(rig.path, handshake_s=60) as host:
             host.silence_s = 60
             outcome = session.balance(host, runs.prepared(plan, scenario))
         return runs.concluded(scenario, replace(outcome, motion=rig.visit.motion()), findings.result())

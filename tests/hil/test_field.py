@@ -17,7 +17,7 @@ from onesize.sensing import Calibration
 from onesize_sim.hand import Hand, Pose
 from onesize_sim.hil.rig import make_board
 from onesize_sim.plant import IMU_SCALE, Plant
-from onesize_sim.virtual import VirtualRobot, Visit
+from onesize_sim.virtual import VirtualRobot, Visit, serving
 
 BODY = load_body("balancer", 1.3)
 ROBOTS = [("balancer", 0.5), ("balancer", 0.7), ("balancer", 1.3), ("balancer", 2), ("balboa", 1)]
@@ -50,7 +50,7 @@ class Standing:
         self.plant.close()
 
 
-def balance(robot, serving, seconds, **options):
+def balance(robot, seconds, **options):
     plan = session.Plan(BODY, load_policy(None, BODY), seconds, **options)
     with serving(robot), Link(robot.terminal.path, handshake_s=60) as link:
         link.silence_s = 60
@@ -75,9 +75,9 @@ def batching(period_us):
     return VirtualRobot(lambda: Plant(BODY), make_visit=Batches)
 
 
-def test_it_stands_through_batches_of_16_ms_and_takes_its_time_from_the_board(serving):
+def test_it_stands_through_batches_of_16_ms_and_takes_its_time_from_the_board():
     robot = batching(16_000)
-    outcome = balance(robot, serving, seconds=4)
+    outcome = balance(robot, seconds=4)
     true = robot.visit.motion()
     assert (outcome.stop.reason, true.fell) == ("completed", False)
     assert outcome.timing.missed_ticks >= 400 * 6 / 16
@@ -86,9 +86,9 @@ def test_it_stands_through_batches_of_16_ms_and_takes_its_time_from_the_board(se
     assert true.pitch_rms_deg < 2
 
 
-def test_batches_beyond_the_trained_delay_are_refused_naming_the_adapter(serving):
+def test_batches_beyond_the_trained_delay_are_refused_naming_the_adapter():
     robot = batching(42_000)
-    outcome = balance(robot, serving, seconds=1)
+    outcome = balance(robot, seconds=1)
     assert (outcome.stop.reason, robot.visit.released) == ("link-too-slow", False)
     assert "latency_timer" in outcome.stop.message
 
@@ -109,7 +109,7 @@ while True:  # On a busy computer the board may time out, so this arms it again.
 
 
 @pytest.mark.parametrize("board", ["nano", "balboa", "pico"])
-def test_a_host_process_that_is_killed_at_80_percent_duty_in_real_time(serving, board):
+def test_a_host_process_that_is_killed_at_80_percent_duty_in_real_time(board):
     pins, watched = [], threading.Event()
 
     def watch(visit):
@@ -133,7 +133,7 @@ def test_a_host_process_that_is_killed_at_80_percent_duty_in_real_time(serving, 
     assert not any(each.left or each.right or each.since_us for each in pins[first_off + 1 :])
 
 
-def test_a_draining_battery_keeps_it_standing_then_warns_then_disarms(serving, capfd):
+def test_a_draining_battery_keeps_it_standing_then_warns_then_disarms(capfd):
     volts = [12.6]
 
     def drain(visit):
@@ -141,7 +141,7 @@ def test_a_draining_battery_keeps_it_standing_then_warns_then_disarms(serving, c
         visit.plant.set_conditions(charge=volts[0] / BODY.battery_v)
 
     robot = VirtualRobot(lambda: Plant(BODY), on_tick=drain)
-    outcome = balance(robot, serving, seconds=20)
+    outcome = balance(robot, seconds=20)
     assert (outcome.stop.reason, robot.visit.motion().fell) == ("low-battery", False)
     assert BODY.cutoff_v - 1 < volts[0] < BODY.cutoff_v
     assert "battery is low" in capfd.readouterr().err

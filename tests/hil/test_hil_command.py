@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -20,8 +21,9 @@ from onesize_sim.board import Mishap
 from onesize_sim.hil import runs
 from onesize_sim.hil.rig import make_board
 from onesize_sim.hil.scenario import FAULTS
+from onesize_sim.pico.standin import exchange
 from onesize_sim.plant import Plant
-from onesize_sim.virtual import VirtualRobot
+from onesize_sim.virtual import VirtualRobot, serving
 
 ONESIZE = str(Path(sys.executable).with_name("onesize"))
 KEYS = "simulated fell stop_reason seconds pitch_rms_deg drift_m loop_us_p50 loop_us_p99 missed_ticks"
@@ -67,6 +69,15 @@ def test_a_missing_emulator_gives_status_2_and_its_remedy():
     assert done.stderr.splitlines()[-1].startswith("error: the emulated Pico needs Node.js")
 
 
+def test_an_emulator_that_dies_before_the_handshake_is_blamed_and_not_the_cable(tmp_path):
+    node = tmp_path / "node"
+    node.write_text(f"#!{sys.executable}\nimport os\nos.write(1, bytes({struct.calcsize(exchange.REPLY)}))\n")
+    node.chmod(0o755)
+    done = hil("--board", "pico", env={**os.environ, "PATH": str(tmp_path)})
+    assert done.returncode == 1
+    assert done.stderr.splitlines()[-1].startswith("error: the Pico's firmware stopped")
+
+
 def test_all_faults_are_judged_by_their_checks_and_a_failure_reaches_the_report(
     in_the_loop, monkeypatch, tmp_path
 ):
@@ -106,7 +117,7 @@ def test_bad_input_is_refused_before_any_run(arguments, cause):
 
 
 @pytest.fixture
-def desk(serving, monkeypatch):
+def desk(monkeypatch):
     """An emulated board on a serial port, and all that its motor pins did."""
     monkeypatch.setattr("onesize.link.SILENCE_S", 60)
 

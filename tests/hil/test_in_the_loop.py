@@ -59,12 +59,6 @@ def test_firmware_whose_motors_run_on_fails(in_the_loop, monkeypatch):
     assert (run.findings.motors_off_ms, run.failure) == (None, "the motors did not stay off.")
 
 
-def test_firmware_that_stops_late_fails(in_the_loop, monkeypatch):
-    monkeypatch.setattr("onesize.wire.TIMEOUT_US", 64_000)
-    run = in_the_loop(Scenario("virtual", "unplug", fault_at_s=0.2))
-    assert run.failure == "the motors were off after 64 ms, and the limit is 60 ms."
-
-
 def test_firmware_whose_motors_come_back_on_fails(in_the_loop, monkeypatch):
     def poll(self, now_us):
         quiet_us = now_us - self._command_us

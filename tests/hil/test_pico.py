@@ -90,6 +90,14 @@ def test_the_locked_heap_catches_an_allocation(edited):
             tick(board)
 
 
+def test_firmware_in_an_endless_loop_is_ended(edited, monkeypatch):
+    edited("bridge.py", "watchdog.feed()", "exec('while True: pass')")
+    with contextlib.closing(PicoBoard()) as board, pytest.raises(OnesizeError, match="stuck"):
+        monkeypatch.setattr("onesize_sim.pico.REPLY_WAIT_S", 0.3)
+        for _ in range(3):
+            tick(board)
+
+
 def test_an_imu_that_is_not_woken_gives_no_readings(edited):
     edited("imu.py", r'(0x6B, b"\x01")', r'(0x6B, b"\x41")')
     with contextlib.closing(PicoBoard()) as board:

@@ -30,7 +30,7 @@ from onesize_sim.miswiring import Wiring
 from onesize_sim.plant import Plant
 from onesize_sim.practice import Practice
 from onesize_sim.trial import Trial
-from onesize_sim.virtual import VirtualRobot
+from onesize_sim.virtual import VirtualRobot, serving
 
 BODY = load_body("balancer")
 # Makes the terminal the process's own, as a shell does.
@@ -41,22 +41,12 @@ ON_A_TERMINAL = (
 
 @contextlib.contextmanager
 def served(robot):
-    stop = threading.Event()
-    thread = threading.Thread(target=robot.serve, args=(stop,))
-    thread.start()
-    try:
+    with serving(robot):
         yield robot.terminal.path
-    finally:
-        stop.set()
-        thread.join()
-        robot.close()
 
 
 @pytest.fixture
 def virtual():
-    with contextlib.closing(Plant(BODY)) as plant:  # Compile before a host waits.
-        plant.release()
-        plant.step(0, 0, 0)
     return VirtualRobot(lambda: Plant(BODY, seed=5))
 
 

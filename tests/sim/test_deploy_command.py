@@ -6,7 +6,6 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 from pathlib import Path
 
 import pytest
@@ -20,7 +19,7 @@ from onesize.policy import SHIPPED, load_policy
 from onesize.profile import load_body
 from onesize_sim.board import PythonBoard
 from onesize_sim.plant import IMU_SCALE, Plant
-from onesize_sim.virtual import VirtualRobot
+from onesize_sim.virtual import VirtualRobot, serving
 
 DEPLOY = str(Path(sys.executable).with_name("deploy"))
 ONESIZE = str(Path(sys.executable).with_name("onesize"))
@@ -152,17 +151,14 @@ def test_a_signal_and_a_pulled_cable_each_end_the_run_cleanly():
 def test_a_real_board_without_calibration_does_not_arm():
     body = load_body("balancer")
     board = PythonBoard(IMU_SCALE, info_flags=0)
-    stop = threading.Event()
-    with contextlib.closing(VirtualRobot(lambda: Plant(body), lambda: board)) as robot:
-        thread = threading.Thread(target=robot.serve, args=(stop,))
-        thread.start()
-        try:
-            with Link(robot.terminal.path) as link, pytest.raises(OnesizeError, match="no calibration"):
-                session.balance(link, session.Plan(body, load_policy("lqr", body)))
-        finally:
-            stop.set()
-            thread.join()
-        assert not robot.visit.released
+    robot = VirtualRobot(lambda: Plant(body), lambda: board)
+    with (
+        serving(robot),
+        Link(robot.terminal.path) as link,
+        pytest.raises(OnesizeError, match="no calibration"),
+    ):
+        session.balance(link, session.Plan(body, load_policy("lqr", body)))
+    assert not robot.visit.released
 
 
 def test_the_fallback_says_simulated_first_and_last(tmp_path):

@@ -1,10 +1,8 @@
 """From a PyBullet robot's log to a profile. The fit sees nothing but the log."""
 
-import contextlib
 import json
 import subprocess
 import sys
-import threading
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -29,7 +27,7 @@ from onesize_sim.fit.gap import measure_gap
 from onesize_sim.fit.identify import identify
 from onesize_sim.fit.trace import trace_of
 from onesize_sim.plant import Conditions, Plant
-from onesize_sim.virtual import VirtualRobot
+from onesize_sim.virtual import VirtualRobot, serving
 
 DEPLOY = str(Path(sys.executable).with_name("deploy"))
 DESK_BOT = """
@@ -49,22 +47,10 @@ def onesize(*arguments):
 
 
 def record(path, true, conditions=None, delay_s=0.01, seconds=15):
-    with contextlib.closing(Plant(true)) as plant:  # Compile before a host waits.
-        plant.release()
-        plant.step(0, 0, 0)
-    robot, stop = VirtualRobot(lambda: Plant(true, conditions), link_delay_s=delay_s), threading.Event()
-    thread = threading.Thread(target=robot.serve, args=(stop,))
-    thread.start()
-    try:
-        policy = Excited(open_policy(None))
-        with Link(robot.terminal.path) as link:
-            outcome = session.balance(
-                link, session.Plan(BODY, policy, seconds, log=LogRequest(path, "balancer", 1.3))
-            )
-    finally:
-        stop.set()
-        thread.join()
-        robot.close()
+    plan = session.Plan(BODY, Excited(open_policy(None)), seconds, log=LogRequest(path, "balancer", 1.3))
+    robot = VirtualRobot(lambda: Plant(true, conditions), link_delay_s=delay_s)
+    with serving(robot), Link(robot.terminal.path) as link:
+        outcome = session.balance(link, plan)
     assert outcome.stop.reason == "completed"
     return read_log(path)
 

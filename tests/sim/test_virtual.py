@@ -1,7 +1,6 @@
 """The control loop against the virtual robot, over a real pseudo-terminal."""
 
 import contextlib
-import threading
 import time
 
 import numpy as np
@@ -30,18 +29,8 @@ BODY = load_body("balancer", SIZE)
 @contextlib.contextmanager
 def served(seed=0, **options):
     robot = virtual.VirtualRobot(lambda: Plant(BODY, seed=seed), **options)
-    robot.visit.plant.release()  # Compile before a host waits; this visit then counts as used.
-    robot.visit.plant.step(0, 0, 0)
-    robot.visit.answered = 0
-    stop = threading.Event()
-    thread = threading.Thread(target=robot.serve, args=(stop,))
-    thread.start()
-    try:
+    with virtual.serving(robot):
         yield robot
-    finally:
-        stop.set()
-        thread.join()
-        robot.close()
 
 
 def balance(robot, seconds=1.0, each_tick=None, drive=loop.stand):

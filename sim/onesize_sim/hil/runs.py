@@ -65,8 +65,7 @@ def emulate(plan: Plan, scenario: Scenario, seed: int = 0, realtime: bool = Fals
 def on_bench(plan: Plan, port: str, scenario: Scenario, seed: int = 0) -> Run:
     """The result's scenario names the board that answered."""
     from onesize_sim.hil.bench import BenchLink
-    from onesize_sim.plant import Plant
-    from onesize_sim.virtual import compile_models
+    from onesize_sim.plant import Plant, compile_models
 
     start = time.perf_counter()
     compile_models(plan.body)
@@ -77,6 +76,5 @@ def on_bench(plan: Plan, port: str, scenario: Scenario, seed: int = 0) -> Run:
     ):
         outcome = session.balance(link, prepared(plan, scenario), cancel)
         findings = link.findings()
-    motion = link.visit.motion()
-    outcome = replace(outcome, motion=replace(motion, fell=motion.fell or outcome.motion.fell))
+    outcome = launch.with_true_motion(outcome, link.visit.motion())
     return Run(replace(scenario, board=link.info.board), outcome, findings, time.perf_counter() - start)

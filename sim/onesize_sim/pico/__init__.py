@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import select
 import shutil
 import struct
 import subprocess
@@ -17,6 +18,7 @@ from onesize_sim.pico.standin import exchange
 
 PACKAGE = "@micropython/micropython-webassembly-pyscript"
 VERSION = "1.27.0"
+REPLY_WAIT_S = 60.0
 _HERE = Path(__file__).parent
 _MISHAPS = {
     Mishap.IMU_FREEZE: exchange.IMU_FREEZE,
@@ -89,6 +91,12 @@ class PicoBoard:
 
     def _reply(self) -> Motors:
         assert self._process.stdout is not None
+        if not select.select([self._process.stdout], [], [], REPLY_WAIT_S)[0]:
+            self._process.kill()
+            self.close()
+            raise OnesizeError(
+                "the Pico's firmware is stuck in a loop that neither waits nor reads a device."
+            )
         header = self._process.stdout.read(struct.calcsize(exchange.REPLY))
         if not header:
             self.close()
