@@ -9,7 +9,8 @@ from itertools import pairwise
 import numpy as np
 
 from onesize import wire
-from onesize.controller import STILL_FRAMES, Controller
+from onesize.controller import Controller
+from onesize.estimator import STILL_FRAMES
 from onesize.limits import FALL_RAD
 from onesize.messages import Command, Frame
 from onesize.sensing import ImuScale, Sample

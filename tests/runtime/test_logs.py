@@ -1,6 +1,7 @@
 """The log's writer and reader, fed with made-up frames."""
 
 import errno
+import gc
 import json
 import math
 import os
@@ -15,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from mcap.reader import make_reader
+from mcap.records import ChunkIndex
 from mcap.writer import Writer
 
 from onesize import wire
@@ -22,7 +24,7 @@ from onesize.controller import Controller
 from onesize.errors import InputError
 from onesize.excite import Excited
 from onesize.logs import plot, recorder, spool
-from onesize.logs.format import RUN_RECORD
+from onesize.logs.format import END_RECORD, RUN_RECORD
 from onesize.logs.reader import read_log
 from onesize.logs.recorder import LogRequest, Recorder
 from onesize.logs.replay import replay
@@ -89,7 +91,7 @@ def whole(tmp_path_factory):
 def test_a_log_holds_the_run(whole):
     path, commands = whole
     log = read_log(path)
-    assert list(log.frames()) == [frame(t, ([Command(), *commands])[t].mode) for t in range(250)]
+    assert [tick.frame() for tick in log] == [frame(t, ([Command(), *commands])[t].mode) for t in range(250)]
     assert log.ticks[["command_mode", "command_left", "command_right"]].tolist() == commands
     assert log.time_s == pytest.approx(np.arange(250) / 100)
     assert log.ticks["wanted_speed_m_s"][-1] == 0.249
@@ -269,6 +271,25 @@ def test_a_long_wait_is_logged_thinly_and_the_run_after_it_still_replays(tmp_pat
     assert found.passed and found.ticks == 201
 
 
+def indexed_chunks():
+    return sum(type(each) is ChunkIndex for each in gc.get_objects())
+
+
+def test_a_long_run_keeps_no_index_in_memory_and_its_log_still_opens(tmp_path, monkeypatch):
+    monkeypatch.setattr(recorder, "CHUNKS_A_WRITER", 4)
+    with opened(tmp_path / "a.mcap")[0] as log:
+        before = indexed_chunks()
+        feed(log, range(3000))
+        assert indexed_chunks() <= before + 4
+    found = read_log(log.path)
+    assert len(found.ticks) == 3000 and not found.flaws()
+    with log.path.open("rb") as file:
+        reader = make_reader(file, validate_crcs=True)
+        assert sum(1 for _ in reader.iter_messages()) == 3000
+        file.seek(0)
+        assert [each.name for each in reader.iter_metadata()] == [RUN_RECORD, END_RECORD]
+
+
 def test_an_exception_is_logged_as_the_stop_reason(tmp_path):
     with pytest.raises(KeyError), opened(tmp_path / "a.mcap")[0]:
         raise KeyError("oops")
@@ -279,9 +300,20 @@ def test_an_exception_is_logged_as_the_stop_reason(tmp_path):
             use(log)
 
 
+def test_a_long_log_is_drawn_with_few_points_but_every_peak_and_hole(whole, monkeypatch):
+    monkeypatch.setattr(plot, "STRIPS", 10)
+    log = read_log(whole[0])
+    log.ticks["pitch_rad"][[77, 133]], log.ticks["lost_before"][180] = (1, -1), 5
+    time_s, pitch_deg = plot.draw(log).axes[0].lines[0].get_data()
+    assert len(time_s) < 30
+    assert (np.nanmin(pitch_deg), np.nanmax(pitch_deg)) == pytest.approx((-57.3, 57.3), abs=0.01)
+    (hole,) = np.flatnonzero(np.isnan(pitch_deg))
+    assert time_s[[hole - 1, hole + 1]] == pytest.approx([1.79, 1.8])
+
+
 def test_the_plot_shows_the_log_and_needs_no_simulator(whole, tmp_path):
     log = read_log(whole[0])
-    time_s, pitch_deg = plot.draw(log, 1.0, 2.0).axes[0].lines[0].get_data()
+    time_s, pitch_deg = plot.draw(log, 1.0, 2.0).axes[0].lines[0].get_xydata()[::2].T
     assert time_s == pytest.approx(np.arange(100, 201) / 100)
     assert pitch_deg == pytest.approx(np.degrees(log.ticks["pitch_rad"][100:201]))
     script = (

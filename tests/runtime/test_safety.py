@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from onesize import loop, wire
-from onesize.controller import STILL_FRAMES
+from onesize.estimator import STILL_FRAMES
 from onesize.figures import Odometer, Timing
 from onesize.link import LinkLost
 from onesize.messages import Command, Frame

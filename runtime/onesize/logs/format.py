@@ -6,7 +6,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from onesize.body import Body
-from onesize.sensing import Calibration, ImuScale
+from onesize.messages import Frame
+from onesize.sensing import Calibration, ImuScale, Sample
 
 FORMAT = 1
 TICK_TOPIC, RUN_RECORD, END_RECORD = "/tick", "onesize.run", "onesize.end"
@@ -71,6 +72,10 @@ class Tick(Struct, frozen=True, gc=False):
     command_left: Signed
     command_right: Signed
     lost_before: Annotated[int, Meta(ge=0, le=2**62)]  # ticks that the disk had no room or time for
+
+    def frame(self) -> Frame:
+        fields = msgspec.structs.astuple(self)
+        return Frame(self.sequence, Sample._make(fields[1:11]), *fields[11:17])
 
 
 class End(Struct, frozen=True):

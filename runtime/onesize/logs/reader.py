@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 from onesize import wire
 from onesize.errors import InputError
 from onesize.logs.format import END_RECORD, FORMAT, RUN_RECORD, TICK_TOPIC, End, Run, Tick
-from onesize.messages import Frame
 from onesize.sensing import Sample
 
 MAX_FILE_BYTES = 256 << 20
@@ -27,10 +26,9 @@ MAX_TICKS = 2_000_000  # over 5 hours
 # What the MCAP library lets out when bytes are missing or wrong.
 _DAMAGE = (McapError, ValueError, OverflowError, RuntimeError, struct.error, zstandard.ZstdError)
 _SAMPLE = Tick.__struct_fields__[1 : 1 + len(Sample._fields)]
-_FRAME = Tick.__struct_fields__[: Tick.__struct_fields__.index("bad_frames") + 1]
-_ROW = np.dtype(
-    [("log_ns", "u8"), *((f.name, "f8" if f.type is float else "i8") for f in msgspec.structs.fields(Tick))]
-)
+_CODES = {"log_ns": "Q"} | {f.name: "d" if f.type is float else "q" for f in msgspec.structs.fields(Tick)}
+_ROW = np.dtype(list(_CODES.items()))
+_pack = struct.Struct("=" + "".join(_CODES.values())).pack
 _decode = msgspec.json.Decoder(Tick).decode
 
 
@@ -53,11 +51,8 @@ class Log:
     def armed(self) -> NDArray[np.bool_]:
         return self.ticks["command_mode"] == wire.MODE_DRIVE
 
-    def frames(self) -> Iterator[Frame]:
-        """What the board sent."""
-        for row in self.ticks[list(_FRAME)]:
-            sequence, *rest = row.item()
-            yield Frame(sequence, Sample(*rest[: len(_SAMPLE)]), *rest[len(_SAMPLE) :])
+    def __iter__(self) -> Iterator[Tick]:
+        return (Tick(*row.item()[1:]) for row in self.ticks)
 
     def sample_columns(self) -> list[NDArray[Any]]:
         return [self.ticks[name] for name in _SAMPLE]
@@ -82,8 +77,7 @@ def read_log(path: Path) -> Log:
         raise _too_long(path)
     run = end = None
     channel, damaged = -1, False
-    blocks: list[NDArray[np.void]] = []
-    rows: list[tuple[Any, ...]] = []
+    rows = bytearray()
     with path.open("rb") as file:
         for record in _records(file):
             if record is None:
@@ -94,13 +88,10 @@ def read_log(path: Path) -> Log:
                 except (ValueError, RecursionError):
                     damaged = True
                     continue
-                rows.append((record.log_time, *fields, lost or int(damaged)))
+                rows += _pack(record.log_time, *fields, lost or int(damaged))
                 damaged = False
-                if len(rows) == 1000:
-                    blocks.append(np.array(rows, _ROW))
-                    rows.clear()
-                    if 1000 * len(blocks) > MAX_TICKS:
-                        raise _too_long(path)
+                if len(rows) > MAX_TICKS * _ROW.itemsize:
+                    raise _too_long(path)
             elif isinstance(record, Channel) and record.topic == TICK_TOPIC and channel < 0:
                 channel = record.id
             elif isinstance(record, Metadata) and record.name == RUN_RECORD:
@@ -113,7 +104,7 @@ def read_log(path: Path) -> Log:
         )
     if not _possible(run):
         raise InputError(f"{path} is damaged: it describes a robot that cannot exist.")
-    return Log(path, run, np.concatenate([*blocks, np.array(rows, _ROW)]), end)
+    return Log(path, run, np.frombuffer(rows, _ROW), end)
 
 
 def _possible(run: Run) -> bool:
@@ -125,7 +116,7 @@ def _possible(run: Run) -> bool:
 
 def _too_long(path: Path) -> InputError:
     return InputError(
-        f"{path} is too long: a log may have {MAX_FILE_BYTES >> 20} MB and {MAX_TICKS:,} ticks. "
+        f"{path} is too long: a log may have {MAX_FILE_BYTES >> 20} MiB and {MAX_TICKS:,} ticks. "
         "Cut a part out of it with the `mcap filter` tool, keeping the metadata."
     )
 

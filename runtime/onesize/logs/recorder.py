@@ -10,10 +10,11 @@ from typing import IO, Any, cast
 
 import msgspec
 import platformdirs
-from mcap.writer import Writer
+from mcap.writer import IndexType, Writer
 
 from onesize import wire
-from onesize.controller import STILL_FRAMES, Controller
+from onesize.controller import Controller
+from onesize.estimator import STILL_FRAMES
 from onesize.excite import Excited
 from onesize.files import require_new
 from onesize.logs.format import END_RECORD, FORMAT, RUN_RECORD, TICK_TOPIC, End, Run, Tick, tick_schema
@@ -24,10 +25,17 @@ from onesize.safety import Stop
 from onesize.text import printable
 
 CHUNK_NS = 500_000_000
+# A writer keeps 0.7 kB for each chunk, whether it is to write an index or not. So a long run changes
+# writers this often, and its log has no index.
+CHUNKS_A_WRITER = 3600
 # A service may wait days to be armed. After ten minutes it logs little but the frames that it arms on.
 IDLE_TICKS, IDLE_KEEPS_ONE_IN = 60_000, 100
 ESTIMATE_DIGITS = 5  # Finer than any sensor. Replay starts from the raw frames, so it needs no more.
 _SINKS = (os.devnull, "/dev/full")
+_NO_SUMMARY: dict[str, Any] = {
+    "index_types": IndexType.NONE,
+    **dict.fromkeys(("repeat_channels", "repeat_schemas", "use_statistics", "use_summary_offsets"), False),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,10 +58,9 @@ def log_folder() -> Path:
 
 
 def _create(path: Path | None) -> tuple[int, Path]:
-    flags = os.O_WRONLY | getattr(os, "O_BINARY", 0)
     if path is not None:
         new = 0 if os.path.realpath(path) in _SINKS else os.O_CREAT | os.O_EXCL
-        return os.open(path, flags | new, 0o666), path
+        return os.open(path, os.O_WRONLY | new, 0o666), path
     log_folder().mkdir(parents=True, exist_ok=True)
     stamp, count = time.strftime("%Y-%m-%d_%H-%M-%S"), 1
     while True:  # A Pi has no clock of its own, so the same time can come round again.
@@ -99,7 +106,7 @@ class Recorder:
         self._spool: Spool | None = None
         self._now_ns = self._flushed_ns = time.time_ns()
         self._board_us: int | None = None
-        self._lost = self._lost_in_all = self._written = self._idle_ticks = 0
+        self._lost = self._lost_in_all = self._written = self._idle_ticks = self._chunks = 0
         self._recent: deque[tuple[int, int, bytes]] = deque(maxlen=STILL_FRAMES)
         run = _describe(request, controller, info)
         try:
@@ -109,11 +116,10 @@ class Recorder:
             tell(f"warning: this run has no log: {request.path or log_folder()}: {self.problem}.")
             return
         self._spool = Spool(descriptor, self.path)
-        self._writer = Writer(cast(IO[bytes], self._spool))
+        self._schema = tick_schema()
+        self._new_writer()
         self._writer.start(library="onesize")
         self._add_record(RUN_RECORD, run)
-        schema = self._writer.register_schema("onesize.Tick", "jsonschema", tick_schema())
-        self._channel = self._writer.register_channel(TICK_TOPIC, "json", schema)
         self._writer.flush()
         tell(f"log: {self.path}")
 
@@ -151,6 +157,15 @@ class Recorder:
         if self._now_ns - self._flushed_ns >= CHUNK_NS:
             self._flushed_ns = self._now_ns
             self._writer.flush()
+            self._chunks += 1
+            if self._chunks % CHUNKS_A_WRITER == 0:
+                self._new_writer(**_NO_SUMMARY)
+
+    def _new_writer(self, **options: Any) -> None:
+        """Each gives the channel the same id, and MCAP lets a channel be declared again."""
+        self._writer = Writer(cast(IO[bytes], self._spool), **options)
+        schema = self._writer.register_schema("onesize.Tick", "jsonschema", self._schema)
+        self._channel = self._writer.register_channel(TICK_TOPIC, "json", schema)
 
     def _add_recent(self, count: int) -> None:
         self._written += count

@@ -1,19 +1,20 @@
 """Feed a log's raw frames to the estimator and a policy again, and compare the actions."""
 
+import math
 from collections import deque
 from dataclasses import dataclass
 
-import numpy as np
-
 from onesize import wire
-from onesize.controller import STILL_FRAMES, Controller
+from onesize.controller import Controller
 from onesize.errors import InputError
+from onesize.estimator import STILL_FRAMES
 from onesize.logs.reader import Log
 from onesize.messages import Frame
 from onesize.policy import Policy, open_policy
 from onesize.safety import link_delay_s
 
 TOLERANCE = 1e-4  # Another processor rounds differently.
+WORST = 2.0  # the error of an action that is no number
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,15 +48,15 @@ def replay(log: Log, policy: Policy | None = None) -> Replay:
     policy = policy or logged_policy(log)
     controller = Controller(log.run.body, policy, log.run.calibration, log.run.imu_scale)
     still: deque[Frame] = deque(maxlen=STILL_FRAMES)
-    action_errors, duty_errors = [], []
-    was_armed = False
-    for tick, frame, armed in zip(log.ticks, log.frames(), log.armed, strict=True):
-        if tick["lost_before"] and was_armed:
+    ticks, action_error, duty_error, was_armed = 0, 0.0, 0, False
+    for tick in log:
+        if tick.lost_before and was_armed:
             break
-        if tick["lost_before"]:
+        if tick.lost_before:
             still.clear()
+        still.append(frame := tick.frame())
         controller.sense(frame.sample)
-        still.append(frame)
+        armed = tick.command_mode == wire.MODE_DRIVE
         if armed and not was_armed:
             if len(still) < STILL_FRAMES:
                 break
@@ -63,17 +64,13 @@ def replay(log: Log, policy: Policy | None = None) -> Replay:
         was_armed = armed
         if not armed:
             continue
-        seen = controller.see(float(tick["wanted_speed_m_s"]), float(tick["wanted_turn_rad_s"]))
-        action = controller.policy.act(seen)[0] + np.array([tick["excite_forward"], tick["excite_turn"]])
-        logged = float(tick["forward"]), float(tick["turn"])
-        action_errors.append(np.abs(action - logged).max())
-        duties = np.round(np.multiply(controller.drive(*logged), wire.FULL_DUTY))
-        duty_errors.append(np.abs(duties - (tick["command_left"], tick["command_right"])).max())
-    if not action_errors:
+        ticks += 1
+        seen = controller.see(tick.wanted_speed_m_s, tick.wanted_turn_rad_s)
+        forward, turn = controller.policy.act(seen)[0].tolist()
+        errors = abs(forward + tick.excite_forward - tick.forward), abs(turn + tick.excite_turn - tick.turn)
+        action_error = max(action_error, *errors) if math.isfinite(sum(errors)) else max(action_error, WORST)
+        left, right = (round(duty * wire.FULL_DUTY) for duty in controller.drive(tick.forward, tick.turn))
+        duty_error = max(duty_error, abs(left - tick.command_left), abs(right - tick.command_right))
+    if not ticks:
         raise InputError(f"{log.path} has no actions to replay: it does not show the robot being armed.")
-    return Replay(
-        len(action_errors),
-        policy.identity == log.run.policy_hash,
-        float(np.nan_to_num(np.max(action_errors), nan=2.0)),
-        float(np.max(duty_errors)) / wire.FULL_DUTY,
-    )
+    return Replay(ticks, policy.identity == log.run.policy_hash, action_error, duty_error / wire.FULL_DUTY)
