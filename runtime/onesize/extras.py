@@ -12,7 +12,7 @@ EXTRAS = {
     "ray": "cluster",
     **dict.fromkeys(["metaworld", "mujoco"], "metaworld"),
     **dict.fromkeys(["mpremote", "platformio", "SCons"], "firmware"),
-    **dict.fromkeys(["defusedxml", "trimesh", "xacro", "yourdfpy"], "urdf"),
+    **dict.fromkeys(["defusedxml", "trimesh", "xacro"], "urdf"),
     **dict.fromkeys(["ezdxf", "manifold3d"], "cad"),
     **dict.fromkeys(["filelock", "onnx", "safetensors", "tensorboardX", "torch"], "train"),
 }

@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 from onesize.cli.robot import app
 from onesize.errors import InputError
 from onesize.profile import load_body, load_profile
+from onesize.urdf.elements import pose_of
 from onesize.urdf.expand import expand
 from onesize.urdf.lump import Hints, import_urdf
 
@@ -259,3 +260,11 @@ def test_xacro_that_cannot_be_expanded_is_stopped(tmp_path, content, cause):
     (tmp_path / "a.xacro").write_text(XACRO + content + "</robot>")
     with pytest.raises(InputError, match=cause):
         expand(tmp_path / "a.xacro", {}, cpu_s=1 if "1 s" in cause else 5)
+
+
+def test_an_origin_turns_about_fixed_axes_as_trimesh_does():
+    for angles in np.random.default_rng(0).uniform(-4, 4, (20, 3)).tolist():
+        joint = ElementTree.XML('<joint><origin xyz="1 2 3" rpy="{} {} {}"/></joint>'.format(*angles))
+        assert pose_of(joint) == pytest.approx(
+            transformations.compose_matrix(angles=angles, translate=(1, 2, 3))
+        )

@@ -10,7 +10,8 @@ import numpy as np
 from onesize.errors import InputError
 from onesize.frame import LEAST_MASS_KG
 from onesize.profile import MAX_DENSITY_KG_M3, Profile, Solid, Wheels
-from onesize.urdf.model import Array, Link, read_links
+from onesize.urdf.elements import Array
+from onesize.urdf.model import Link, read_links
 from onesize.urdf.wheels import ASKEW, Wheel, centre_of_mass, find_wheels, measure, moment_kgm2
 
 # Lengths ten times too large make a robot a thousand times less dense: even solid steel falls below this.
@@ -168,9 +169,7 @@ def _notes(body: Sequence[Link], a: Wheel, b: Wheel) -> Iterator[str]:
     yield f"The wheels are {a.rotor.name!r} and {b.rotor.name!r}. Links in the body: {len(body)}."
     if not a.rotor.mass_kg:
         yield "The wheels have no mass in the file. Weigh one, and correct wheels.mass_kg."
-    if massless := [
-        link for link in body if not link.mass_kg and (link.source.collisions or link.source.visuals)
-    ]:
+    if massless := [link for link in body if link.has_shape and not link.mass_kg]:
         yield f"Links with a shape but no mass, which add nothing: {_some(massless)}."
     if held := [link for link in body if link.turns_about is not None]:
         yield f"Links that can turn, and are taken as fixed at zero: {_some(held)}."

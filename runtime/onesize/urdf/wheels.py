@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from onesize.errors import InputError
-from onesize.urdf.model import Array, Link
+from onesize.urdf.elements import Array
+from onesize.urdf.model import Link
 
 # Wheels are among the lowest things that turn. Pairing only those keeps the time linear in links.
 LOWEST = 32
