@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from onesize import ports
 from onesize.errors import InputError, OnesizeError
 from onesize.link import Link
 from onesize.logs.recorder import LogRequest
@@ -146,15 +145,16 @@ class Robot:
 
 @contextlib.contextmanager
 def connect(
-    robot: str = "balancer",
+    robot: str | Path = "balancer",
     size: float = 1.0,
     *,
     port: str | None = None,
-    policy: str | None = None,
+    policy: str | Path | None = None,
     travel_limit_m: float | None = None,
     log: str | Path | None = None,
 ) -> Iterator[Robot]:
     """Open a robot as `deploy` does, but never a simulated one in its stead. Leaving turns the motors off."""
+    robot, policy = str(robot), None if policy is None else str(policy)
     body = load_body(robot, size)
     plan = Plan(
         body,
@@ -166,7 +166,7 @@ def connect(
         status_line=False,
     )
     with (
-        Link(ports.find_port() if port is None else port) as link,
+        Link(port) as link,
         contextlib.closing(Robot(link, plan)) as running,
     ):
         yield running

@@ -3,13 +3,13 @@
 import contextlib
 import math
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from onesize import observation as obs
-from onesize import ports
 from onesize.body import TICK_S, Body
 from onesize.controller import Controller
 from onesize.errors import InputError, OnesizeError
@@ -55,7 +55,7 @@ class RobotEnv(gym.Env[Floats, Floats]):
 
     def __init__(
         self,
-        robot: str = "balancer",
+        robot: str | Path = "balancer",
         size: float = 1.0,
         port: str | None = None,
         seconds: float = math.inf,
@@ -68,10 +68,10 @@ class RobotEnv(gym.Env[Floats, Floats]):
         self.action_space = gym.spaces.Box(-1, 1, (2,))
         self._port, self._seconds, self._command = port, seconds, (0.0, 0.0)
         self._plan = Plan(
-            load_body(robot, size),
+            load_body(str(robot), size),
             _Agent(max_delay_s),
             drive=lambda _: self._command,
-            log=LogRequest(None, robot, size),
+            log=LogRequest(None, str(robot), size),
             travel_limit_m=travel_limit_m,
             real_time=True,
         )
@@ -92,7 +92,7 @@ class RobotEnv(gym.Env[Floats, Floats]):
         self.close()
         self._command = (0.0, 0.0)
         try:
-            link = self._open.enter_context(Link(ports.find_port() if self._port is None else self._port))
+            link = self._open.enter_context(Link(self._port))
             self._session = session = Session(link, self._plan)
             self._observers = self._open.enter_context(session.running())
             while not self._next_frame(session):

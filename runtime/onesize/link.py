@@ -26,8 +26,8 @@ class LinkLost(OnesizeError):
 class Link:
     """An open port whose board has answered the handshake. Closing it turns the motors off."""
 
-    def __init__(self, path: str, handshake_s: float = HANDSHAKE_S) -> None:
-        self.path = path
+    def __init__(self, path: str | None, handshake_s: float = HANDSHAKE_S) -> None:
+        self.path = ports.find_port() if path is None else path
         self.received_ns = 0
         """When the newest frame's bytes arrived, by `time.perf_counter_ns`."""
         self.warm_up: Callable[[], None] | None = None
@@ -37,7 +37,7 @@ class Link:
         self._info: Info | None = None
         self._frame: Frame | None = None
         self._sequence = 0
-        self._port = ports.open_port(path)
+        self._port = ports.open_port(self.path)
         self._fd = self._port.fileno()  # Used directly for each frame: pyserial's calls take twice as long.
         try:
             self.info = self._handshake(handshake_s)

@@ -5,11 +5,11 @@ import os
 import sys
 from dataclasses import asdict
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
-from onesize.cli.common import Json, Robot, Size, report
+from onesize.cli.common import Json, Policy, Port, Robot, Size, report
 from onesize.errors import InputError
 from onesize.text import printable
 
@@ -18,20 +18,13 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Port = Annotated[
-    str | None,
-    typer.Option(metavar="PATH", help="The board's serial port. [default: the one USB serial device]"),
-]
-
 
 @app.command()
 def doctor(
     robot: Robot = "balancer",
     size: Size = 1.0,
     port: Port = None,
-    policy: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The policy to be run. [default: the shipped one]")
-    ] = None,
+    policy: Policy = None,
     as_json: Json = False,
 ) -> None:
     """Check the port, firmware, link, sensors and battery, with the motors off."""
@@ -54,14 +47,14 @@ def doctor(
 @app.command()
 def calibrate(robot: Robot = "balancer", size: Size = 1.0, port: Port = None, as_json: Json = False) -> None:
     """Find how a robot is wired and how its IMU is mounted, in seven guided steps."""
-    from onesize import calibration, link, loop, ports, teleop
+    from onesize import calibration, link, loop, teleop
     from onesize.bringup import calibrate as procedure
     from onesize.bringup.prompt import Prompt
     from onesize.bringup.rig import Rig
     from onesize.profile import load_body
 
     body = load_body(robot, size)
-    with link.Link(ports.find_port() if port is None else port) as board:
+    with link.Link(port) as board:
         info = board.info
         if info.virtual:
             raise InputError(

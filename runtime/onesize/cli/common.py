@@ -18,6 +18,11 @@ Policy = Annotated[
         metavar="FILE", help="An .onnx policy, blind, lqr, lqr-fixed or expert. [default: the shipped one]"
     ),
 ]
+Port = Annotated[
+    str | None,
+    typer.Option(metavar="PATH", help="The board's serial port. [default: the one USB serial device]"),
+]
+Realtime = Annotated[bool, typer.Option("--realtime", help="Pace the virtual robot by the wall clock.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seed of all that is random.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Vary = Annotated[

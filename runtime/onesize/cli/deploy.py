@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from onesize import extras
-from onesize.cli.common import Json, Policy, Robot, Seed, Size, report, require_above_zero
+from onesize.cli.common import Json, Policy, Port, Realtime, Robot, Seed, Size, report, require_above_zero
 from onesize.errors import InputError
 from onesize.files import require_new
 
@@ -23,7 +23,6 @@ FALLBACK_NOTICE = (
     "SIMULATED: this computer has no USB serial device and no calibrated board, so the robot is virtual."
 )
 
-Realtime = Annotated[bool, typer.Option("--realtime", help="Pace the virtual robot by the wall clock.")]
 View = Annotated[bool, typer.Option("--view", help="Show the virtual robot in a window, in real time.")]
 SimRobot = Annotated[
     str | None,
@@ -36,7 +35,7 @@ def deploy(
     robot: Robot = "balancer",
     size: Size = 1.0,
     policy: Policy = None,
-    port: Annotated[str | None, typer.Option(metavar="PATH", help="The board's serial port.")] = None,
+    port: Port = None,
     sim: Annotated[bool, typer.Option("--sim", help="Use the virtual robot.")] = False,
     seconds: Annotated[
         float | None, typer.Option(help="How long to balance. [default: 10 if simulated, else until stopped]")
@@ -123,10 +122,10 @@ def deploy(
 
             save_gif([(f"{Path(robot).stem}, size {size:g}", clip)], gif)
     else:
-        from onesize import link, loop, ports, session
+        from onesize import link, loop, session
 
         with (
-            link.Link(ports.find_port() if port is None else port) as board,
+            link.Link(port) as board,
             loop.cancel_on_signals() as cancel,
             _controls(plan, gamepad),
         ):

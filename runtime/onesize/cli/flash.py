@@ -1,26 +1,21 @@
-import enum
+"""`onesize flash`."""
+
 import sys
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from onesize.cli.common import Json, report
+from onesize.cli.common import Json, Port, report
 from onesize.errors import InputError
 
 app = typer.Typer()
 
 
-class BoardName(enum.StrEnum):
-    nano = "nano"
-    balboa = "balboa"
-    pico = "pico"
-
-
 @app.command()
 def flash(
     # It has no default, as another board's pins could drive the motors.
-    board: Annotated[BoardName, typer.Option(help="The board that is plugged in.")],
-    port: Annotated[str | None, typer.Option(help="Its serial port, if there are several.")] = None,
+    board: Annotated[Literal["nano", "balboa", "pico"], typer.Option(help="The board that is plugged in.")],
+    port: Port = None,
     old_bootloader: Annotated[
         bool, typer.Option("--old-bootloader", help="For a Nano that uploads at 57600 baud.")
     ] = False,
@@ -47,13 +42,11 @@ def flash(
         firmware = toolchain.FIRMWARE / "pico"
     else:
         print(f"Building the firmware for the {board}.", file=sys.stderr)
-        firmware = toolchain.build(board.value)
+        firmware = toolchain.build(board)
     if port is not None:
         print(f"Uploading to {port}.", file=sys.stderr)
         if board == "pico":
             toolchain.upload_pico(port)
         else:
-            toolchain.upload(board.value, port, old_bootloader)
-    report(
-        {"board": board.value, "firmware": str(firmware), "port": port, "uploaded": not build_only}, as_json
-    )
+            toolchain.upload(board, port, old_bootloader)
+    report({"board": board, "firmware": str(firmware), "port": port, "uploaded": not build_only}, as_json)

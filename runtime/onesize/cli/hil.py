@@ -8,7 +8,7 @@ import typer
 
 from onesize import extras
 from onesize.cli import deploy
-from onesize.cli.common import Json, Policy, Seed, Size, report, require_above_zero
+from onesize.cli.common import Json, Policy, Realtime, Seed, Size, report, require_above_zero
 from onesize.errors import InputError
 from onesize.text import shown
 
@@ -36,7 +36,9 @@ def hil(
     size: Size = 1.0,
     board: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="nano, balboa or pico. [default: nano, or balboa for that robot]"),
+        typer.Option(
+            metavar="NAME", help="nano, balboa, pico or virtual. [default: nano, or balboa for that robot]"
+        ),
     ] = None,
     fault: Annotated[str | None, typer.Option(metavar="NAME", help=FAULT_HELP)] = None,
     fault_at: Annotated[float, typer.Option(help="When the fault begins, in seconds after arming.")] = 3.0,
@@ -47,7 +49,7 @@ def hil(
         typer.Option(metavar="PATH", help="Put this real board in the loop, with its motor outputs off."),
     ] = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a new JUnit XML report.")] = None,
-    realtime: deploy.Realtime = False,
+    realtime: Realtime = False,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:

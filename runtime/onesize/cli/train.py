@@ -46,20 +46,9 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a policy and export it to DIR/policy.onnx."""
-    options: dict[str, object] = {
-        "env": env,
-        "method": method,
-        "steps": steps,
-        "seed": seed,
-        "expert": expert,
-        "sim": sim,
-    }
-    options |= {"robot": robot, "size": size}
-    given = {
-        name: value
-        for name, value in {**options, "vary": parse_ranges(vary) or None}.items()
-        if value is not None
-    }
+    options = {"env": env, "method": method, "steps": steps, "seed": seed, "expert": expert, "sim": sim}
+    bodies = {"robot": robot, "size": size, "vary": parse_ranges(vary) or None}
+    given = {name: value for name, value in {**options, **bodies}.items() if value is not None}
 
     import msgspec
 
