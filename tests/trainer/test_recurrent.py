@@ -11,9 +11,9 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from onesize.errors import InputError
 from onesize.policy_file import Memory, read_policy_file
-from onesize_trainer import recurrent
+from onesize_trainer import gru, recurrent
 from onesize_trainer.export import export, load_weights
-from onesize_trainer.gru import Gru
+from onesize_trainer.gru import Gru, dense
 from onesize_trainer.recipe import MemorySettings, PpoSettings
 from onesize_trainer.recurrent import Chunks, GruAgent
 from onesize_trainer.rollout import Collector
@@ -22,12 +22,18 @@ SMALL = PpoSettings(horizon=24, chunk=6, gamma=0.5, gae_lambda=1.0, memory=Memor
 LOPSIDED = gym.spaces.Box(np.float32([1.5, -7]), np.float32([4.5, 0]))
 
 
-def test_the_gru_has_the_states_and_gradients_of_torchs_own_with_wipes_and_holds():
+@pytest.mark.parametrize("compiled", [True, False], ids=["compiled", "as-on-a-gpu"])
+@pytest.mark.parametrize("scale", [1, 30], ids=["mild", "saturated"])
+def test_the_gru_has_the_states_and_gradients_of_torchs_own_with_wipes_and_holds(
+    compiled, scale, monkeypatch
+):
+    monkeypatch.setattr(gru, "_compiles", lambda _: compiled)
     torch.manual_seed(0)
     ours, cell = Gru(5, 7, torch.Generator().manual_seed(0)), torch.nn.GRUCell(5, 7)
     ours.state_bias.data.normal_()
-    x, first = torch.randn(9, 4, 5, requires_grad=True), torch.randn(4, 7, requires_grad=True)
-    keep, valid = (torch.rand(2, 9, 4) > 0.2).float()
+    x, first = torch.randn(9, 6, 5, requires_grad=True), torch.randn(6, 7, requires_grad=True)
+    x.data *= scale
+    keep, valid = (torch.rand(2, 9, 6) > 0.2).float()
     weights = {
         "weight_ih": ours.input_weight.T,
         "weight_hh": ours.state_weight.T,
@@ -42,12 +48,47 @@ def test_the_gru_has_the_states_and_gradients_of_torchs_own_with_wipes_and_holds
         )
         states.append(state)
 
-    found, expected, slope = ours(x, first, keep, valid), torch.stack(states), torch.randn(9, 4, 7)
+    found, expected, slope = ours(x, first, keep, valid), torch.stack(states), torch.randn(9, 6, 7)
     torch.testing.assert_close(found, expected)
     gradients = (
         torch.autograd.grad(each, [x, first, *ours.parameters()], slope) for each in (found, expected)
     )
-    torch.testing.assert_close(*gradients)
+    torch.testing.assert_close(*gradients, rtol=1e-5, atol=1e-5 * scale)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (4, 8, 16), (7, 45, 5), (20, 128, 384)])
+@torch.no_grad()
+def test_the_compiled_product_is_torchs_for_whole_and_broken_tiles(shape):
+    torch.manual_seed(0)
+    rows, inputs, outputs = shape
+    x, weight, bias = torch.randn(inputs, rows).T, torch.randn(inputs, outputs), torch.randn(outputs)
+    torch.testing.assert_close(dense(x, weight, bias), x @ weight + bias, rtol=0, atol=1e-4)
+
+
+def test_not_a_number_shows_in_its_own_row_only():
+    x = torch.zeros(3, 6, 5)
+    x[0, 1] = torch.nan
+    states = Gru(5, 32, torch.Generator())(x, torch.zeros(6, 32))
+    assert states.isnan().any(-1).tolist() == [[row == 1 for row in range(6)]] * 3
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_rectifier_has_the_gradient_of_torchs_own(dtype):
+    x = torch.tensor([-2, -0.0, 0, 1e-30, 3], dtype=dtype, requires_grad=True)
+    slope = torch.tensor([1, 2, 3, -4, 5], dtype=dtype)
+    assert torch.autograd.grad(recurrent._relu(x.clone()), x, slope)[0].tolist() == [0, 0, 0, -4, 5]
+
+
+@pytest.mark.parametrize("mirror", [(), (-1.0,)], ids=["plain", "mirrored"])
+def test_on_another_device_nothing_goes_through_the_processor(mirror):
+    agent = GruAgent(1, 1, Counter.action_space, SMALL, 0, mirror).to("meta")
+    with torch.device("meta"):
+        inputs, state, ones = torch.zeros(6, 3, 5), torch.zeros(3, agent.state_size), torch.ones(6, 3)
+    acted = agent.unroll(inputs, state, ones, ones)
+    (acted.output.sum() + acted.value.sum()).backward()
+    assert all(parameter.grad.is_meta for parameter in agent.parameters())
+    with torch.no_grad():
+        assert agent.act(inputs[:1], state).state.is_meta
 
 
 class Counter(gym.Env):

@@ -1,88 +1,87 @@
 """A gated recurrent unit for stretches of steps in which a row's memory may be wiped or held.
 
 It computes what `torch.nn.GRU` does. That one cannot wipe a state within a sequence, and on a processor it
-spends most of its time on calls. Here all that does not depend on the step before is done for the whole
-stretch at once, which leaves a handful of calls for each step.
+spends most of its time on calls. So a processor runs compiled loops. A GPU and an export
+take torch's steps.
 """
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-_SHUT = 100.0  # added to the update gate's input, it passes the old state on unchanged
+from onesize_trainer import gru_kernels
+from onesize_trainer.gru_kernels import Array
 
 
-def _add_product(total: Tensor, x: Tensor, weight: Tensor) -> Tensor:
-    """In place. Only the product is rounded to the weight's type, so a state keeps its small changes."""
-    return total.addmm_(x, weight) if x.dtype == weight.dtype else total.add_(x.to(weight.dtype) @ weight)
+def _compiles(x: Tensor) -> bool:
+    return x.is_cpu and not torch.jit.is_tracing()
+
+
+def _array(tensor: Tensor) -> Array:
+    return np.ascontiguousarray(tensor.numpy())
+
+
+def dense(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """x @ weight + bias, in x's type. Acting on a processor takes the compiled product."""
+    if torch.is_grad_enabled() or x.dtype != torch.float32 or not _compiles(x):
+        return nn.functional.linear(x, weight.to(x.dtype).T, bias.to(x.dtype))
+    inputs, outputs = weight.shape
+    out = np.empty((*x.shape[:-1], outputs), np.float32)
+    gru_kernels.dense(_array(x).reshape(-1, inputs), _array(weight), _array(bias), out.reshape(-1, outputs))
+    return torch.from_numpy(out)
+
+
+def _recur(
+    driven: Tensor, first: Tensor, keep: Tensor | None, valid: Tensor | None, weight: Tensor, bias: Tensor
+) -> tuple[Tensor, Array, Array]:
+    """The states, and for the gradient what was saved and where the state was kept."""
+    (steps, rows, _), size = driven.shape, len(bias)
+    states, saved = torch.empty(steps, rows, size), torch.empty(steps, rows, 5, size).numpy()
+    kept, moves = (
+        np.ones((steps, rows), np.float32) if mask is None else _array(mask) for mask in (keep, valid)
+    )
+    given = _array(driven.float()).reshape(steps, rows, 3, size)
+    gru_kernels.forward(
+        given, _array(first), kept, moves, _array(weight), _array(bias), states.numpy(), saved
+    )
+    return states, saved, kept
 
 
 class _Recurrence(torch.autograd.Function):
-    """The columns of `driven` and `weight` are the reset gate's, the update gate's and the candidate's."""
-
     @staticmethod
     def forward(
-        ctx: Any, driven: Tensor, first: Tensor, keep: Tensor, weight: Tensor, bias: Tensor
+        ctx: Any,
+        driven: Tensor,
+        first: Tensor,
+        keep: Tensor | None,
+        valid: Tensor | None,
+        weight: Tensor,
+        bias: Tensor,
     ) -> Tensor:
-        (steps, rows, _), size = driven.shape, len(weight)
-        gates = driven.to(torch.float32, copy=True)
-        # tanh(x) is 2 sigmoid(2x) - 1, and torch's sigmoid is several times quicker than its tanh.
-        candidates, minus_one = 2 * gates[..., 2 * size :], gates.new_full((), -1)
-        gates[..., 2 * size :] = bias
-        states = first.new_empty(steps + 1, rows, size)
-        states[0] = first
-        wiped = (keep == 0).any(1).tolist()
-        rounded = weight.to(driven.dtype)
-        before, *afters = states.unbind()
-        views = zip(gates, gates[..., : 2 * size], *gates.split(size, -1), candidates, afters, strict=True)
-        for step, (gate, both, reset, update, recalled, candidate, after) in enumerate(views):
-            if wiped[step]:
-                before = before * keep[step, :, None]
-            _add_product(gate, before, rounded)
-            both.sigmoid_()
-            torch.add(
-                minus_one, candidate.addcmul_(reset, recalled, value=2).sigmoid_(), alpha=2, out=candidate
-            )
-            before = torch.lerp(candidate, before, update, out=after)
-        ctx.save_for_backward(gates, candidates, states, keep, weight)
-        ctx.wiped, ctx.dtype = wiped, driven.dtype
-        return states[1:]
+        states, ctx.saved, ctx.kept = _recur(driven, first, keep, valid, weight, bias)
+        ctx.save_for_backward(weight)
+        ctx.dtype = driven.dtype
+        return states
 
     @staticmethod
-    def backward(ctx: Any, by_output: Tensor) -> tuple[Tensor | None, ...]:
-        gates, candidates, states, keep, weight = ctx.saved_tensors
-        size, aten = len(weight), torch.ops.aten
-        reset, update, recalled = gates.split(size, -1)
-        befores = states[:-1] * keep[..., None] if any(ctx.wiped) else states[:-1]
-        # How each gate's input moves the new state. The loop scales these slopes into gradients.
-        through = aten.tanh_backward(1 - update, candidates)
-        slopes = torch.empty_like(gates)
-        of_reset, of_update, of_recalled = slopes.split(size, -1)
-        aten.sigmoid_backward(through * recalled, reset, grad_input=of_reset)
-        aten.sigmoid_backward(befores - candidates, update, grad_input=of_update)
-        torch.mul(through, reset, out=of_recalled)
-
-        by_state = by_output.clone(memory_format=torch.contiguous_format)
-        back, carried = weight.T.to(ctx.dtype), None
-        views = zip(
-            by_state, by_state[:, :, None], slopes, slopes.unflatten(-1, (3, size)), update, strict=True
-        )
-        for step, (gradient, column, slope, threefold, kept) in reversed(list(enumerate(views))):
-            if carried is not None:
-                gradient.add_(carried)
-            threefold.mul_(column)
-            carried = _add_product(gradient * kept, slope, back)
-            if ctx.wiped[step]:
-                carried *= keep[step, :, None]
-
-        by_bias, by_gates = of_recalled.sum((0, 1)), slopes.to(ctx.dtype)
-        by_weight = befores.flatten(0, 1).to(ctx.dtype).T @ by_gates.flatten(0, 1)
-        by_gates[..., 2 * size :] = through.mul_(by_state)
-        return by_gates, carried, None, by_weight.float(), by_bias
+    def backward(ctx: Any, by_states: Tensor) -> tuple[Tensor | None, ...]:
+        steps, rows, size = by_states.shape
+        back = ctx.saved_tensors[0].T.contiguous()
+        found = torch.empty(steps, rows, 3 * size), torch.empty(steps, rows, size), torch.empty(rows, size)
+        gru_kernels.backward(_array(by_states), ctx.saved, ctx.kept, *map(_array, (back, *found)))
+        by_product, by_candidate, by_first = found
+        by_bias, by_gates = by_product[..., 2 * size :].sum((0, 1)), by_product.to(ctx.dtype)
+        befores = torch.from_numpy(ctx.saved[:, :, 0]).to(ctx.dtype)
+        by_weight = befores.flatten(0, 1).T @ by_gates.flatten(0, 1)
+        by_gates[..., 2 * size :] = by_candidate
+        return by_gates, by_first, None, None, by_weight.float(), by_bias
 
 
 class Gru(nn.Module):
+    """The columns of each weight are the reset gate's, the update gate's and the candidate's."""
+
     def __init__(self, inputs: int, size: int, generator: torch.Generator) -> None:
         super().__init__()
 
@@ -100,19 +99,27 @@ class Gru(nn.Module):
     def forward(
         self, x: Tensor, state: Tensor, keep: Tensor | None = None, valid: Tensor | None = None
     ) -> Tensor:
-        """The state after each of x's (steps, rows). Products are taken in x's type.
+        """The state after each of x's (steps, rows). Products with x are taken in its type.
 
         Where `keep` is 0 the state is wiped before the step, and where `valid` is 0 the step leaves it be.
         """
-        size = self.size
-        driven = nn.functional.linear(x, self.input_weight.to(x.dtype).T, self.input_bias.to(x.dtype))
-        if keep is None and valid is None and len(x) == 1:
-            driven, recalled = driven[0].float(), state @ self.state_weight
-            reset, update = (driven[:, : 2 * size] + recalled[:, : 2 * size]).sigmoid().split(size, 1)
-            candidate = (driven[:, 2 * size :] + reset * (recalled[:, 2 * size :] + self.state_bias)).tanh()
-            return (candidate + update * (state - candidate))[None]
-        if valid is not None and not valid.all():
-            driven[..., size : 2 * size] += (_SHUT * (1 - valid[..., None])).to(x.dtype)
-        keep = state.new_ones(x.shape[:2]) if keep is None else keep
-        states: Tensor = _Recurrence.apply(driven, state, keep, self.state_weight, self.state_bias)
+        driven = dense(x, self.input_weight, self.input_bias)
+        if not _compiles(x):
+            return self._stepped(driven.float(), state, keep, valid)
+        given = driven, state, keep, valid, self.state_weight, self.state_bias
+        # `apply` costs as much as a step does, so acting goes round it.
+        states: Tensor = _Recurrence.apply(*given) if torch.is_grad_enabled() else _recur(*given)[0]
         return states
+
+    def _stepped(self, driven: Tensor, state: Tensor, keep: Tensor | None, valid: Tensor | None) -> Tensor:
+        size, states = self.size, []
+        for step, given in enumerate(driven):
+            before = state if keep is None else state * keep[step, :, None]
+            recalled = before @ self.state_weight
+            reset, update = (given[:, : 2 * size] + recalled[:, : 2 * size]).sigmoid().split(size, 1)
+            candidate = (given[:, 2 * size :] + reset * (recalled[:, 2 * size :] + self.state_bias)).tanh()
+            state = candidate + update * (before - candidate)
+            if valid is not None:
+                state = state.where(valid[step, :, None] > 0, before)
+            states.append(state)
+        return torch.stack(states)

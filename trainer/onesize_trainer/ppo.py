@@ -135,12 +135,14 @@ class Ppo:
         value_weight = (settings.memory or MemorySettings()).value_weight
         given = batch.inputs, keep, batch.valid, reinforced, notes, batch.choices, batch.returns
         columns = [
-            _chunked(tensor, settings.chunk)[0].transpose(0, 1)
+            _chunked(tensor, settings.chunk)[0].transpose(0, 1).contiguous()
             for tensor in (*given, batch.log_probs, scaled, batch.goes_on)
         ]
         states = _chunked(states, 1)[0, :, 0]
         for chosen in minibatches:
-            inputs, *rest, log_probs, advantages, goes_on = (tensor[:, chosen] for tensor in columns)
+            inputs, *rest, log_probs, advantages, goes_on = (
+                tensor.index_select(1, chosen) for tensor in columns
+            )
             chunks = Chunks(inputs, states[chosen], *rest)
             output, value, penalty = agent.replay(chunks)
             actor_loss = self._actor_loss(output, chunks.choices, log_probs, advantages, goes_on)

@@ -7,6 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from onesize_trainer.agent import Gaussian
 from onesize_trainer.recipe import MemorySettings, PpoSettings
 from onesize_trainer.recurrent import Recurrent
 
@@ -46,6 +47,7 @@ class Recall:
     def _inputs(self, rows: NDArray[Any]) -> Tensor:
         return torch.cat([self._tensor(rows).float(), self._previous], 1)[None]
 
+    @torch.inference_mode()
     def act(self, rows: NDArray[Any]) -> Tensor:
         agent, inputs = self.agent, self._inputs(rows)
         if len(self._steps) % self._chunk == 0:
@@ -57,14 +59,17 @@ class Recall:
             choice, reinforced = agent.head.best(acted.output), torch.zeros_like(acted.value)
         notes = inputs[..., :0] if acted.notes is None else acted.notes
         self._steps.append((inputs, acted.output, choice, acted.value, reinforced, notes))
-        self._next_state, self._action = acted.state, agent.head.to_env(choice)
-        return self._action
+        head, self._next_state = agent.head, acted.state
+        action = head.to_env(choice)
+        self._taken = choice.clamp(-1, 1) if isinstance(head, Gaussian) else head.from_env(action)
+        return action
 
+    @torch.inference_mode()
     def note(self, outcome: NDArray[Any], last: NDArray[Any] | None) -> Tensor | None:
         """Take in a step's outcome. Gives the value of the last observations that a restart hid."""
         reward, terminated, truncated, valid = outcome
         state, reward = self._next_state, self._tensor(reward[:, None])
-        previous = torch.cat([torch.zeros_like(reward), self.agent.head.from_env(self._action[0]), reward], 1)
+        previous = torch.cat([torch.zeros_like(reward), self._taken[0], reward], 1)
         if not valid.all():
             real = self._tensor(valid[:, None] > 0)
             state, previous = state.where(real, self.state), previous.where(real, self._previous)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from onesize_trainer.agent import Categorical, Gaussian, Mlp, Moments, dtype_on, head_for, track_returns
-from onesize_trainer.gru import Gru
+from onesize_trainer.gru import Gru, dense
 from onesize_trainer.recipe import MemorySettings, PpoSettings
 
 
@@ -43,6 +43,8 @@ class Replayed(NamedTuple):
 
 
 class Recurrent(nn.Module):
+    """`act` and `choose` run in inference mode: a tensor that they make can change in place only there."""
+
     head: Gaussian | Categorical
     returns: Moments  # its deviation scales the value loss
     state_size: int
@@ -64,7 +66,7 @@ class Recurrent(nn.Module):
 
 
 class _Rectifier(torch.autograd.Function):
-    """ReLU in place. Torch's own has a gradient that is ten times slower in bfloat16."""
+    """ReLU in place. Torch's own has a slower gradient in bfloat16."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor) -> Tensor:
@@ -74,11 +76,24 @@ class _Rectifier(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        return torch.sign(ctx.saved_tensors[0]).mul_(gradient)
+        # A float is positive when its bits are as an integer, and for integers torch's gradient is quick.
+        bits = torch.int16 if gradient.itemsize == 2 else torch.int32
+        passed: Tensor = torch.ops.aten.threshold_backward(
+            gradient.view(bits), ctx.saved_tensors[0].view(bits), 0
+        )
+        return passed.view(gradient.dtype)
 
 
 def _relu(x: Tensor) -> Tensor:
     return _Rectifier.apply(x) if x.requires_grad else x.relu_()
+
+
+def _layer(x: Tensor, *nets: Mlp) -> Tensor:
+    """The outputs of nets of one layer, side by side, from one product."""
+    # Indexing a ParameterList, which only does this, takes several times as long.
+    weights, biases = [getattr(net.weights, "0") for net in nets], [getattr(net.biases, "0") for net in nets]
+    weight, bias = (torch.cat(weights, 2), torch.cat(biases, 2)) if len(nets) > 1 else (*weights, *biases)
+    return dense(x, weight.squeeze(0), bias.view(-1))
 
 
 class GruAgent(Recurrent):
@@ -131,21 +146,26 @@ class GruAgent(Recurrent):
         keep: Tensor | None = None,
         valid: Tensor | None = None,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """The actor's output, the hidden layer and the GRU's states, in `scaled`'s type inside."""
-        reward, dtype, steps = previous[..., -1:], scaled.dtype, scaled.shape[0]
+        """The actor's output, the value unless the critic is apart, and the GRU's states.
+
+        It computes in `scaled`'s type.
+        """
+        (steps, rows, _), dtype, size, width = scaled.shape, scaled.dtype, self.sizes.state, self.head.width
+        reward = previous[..., -1:]
         # A logarithm serves rewards of any size, and unlike a running mean it never shifts under the agent.
         parts = scaled[..., : self.seen], previous[..., :-1], reward.sign() * reward.abs().log1p()
-        x = torch.cat([part.to(dtype) for part in parts], -1)
+        x = torch.cat(parts, -1).to(dtype)
         if self.sides == 2:
-            x = torch.cat([x, x * self.mirror.to(dtype)], -1).view(steps, -1, len(self.mirror))
+            x = torch.cat([x, x * self.mirror.to(dtype)], -1)
             keep, valid = (mask if mask is None else mask.repeat_interleave(2, 1) for mask in (keep, valid))
-        x = nn.functional.linear(x, (self.embedding * self.reads).to(dtype).T, self.embedding_bias.to(dtype))
-        states = self.gru(_relu(x), state.reshape(-1, self.sizes.state), keep, valid)
-        hidden = _relu(self.hidden.unrounded(states.view(1, -1, self.sizes.state).to(dtype)))
-        output = self.actor(hidden).view(steps, -1, self.sides * self.head.width)
-        if self.sides == 2:
-            output = (output[..., : self.head.width] - output[..., self.head.width :]) / 2
-        return output, hidden, states
+        x = _relu(dense(x.view(-1, len(self.reads)), self.embedding * self.reads, self.embedding_bias))
+        states = self.gru(x.view(steps, -1, x.shape[1]), state.reshape(-1, size), keep, valid)
+        hidden = _relu(_layer(states.view(-1, size).to(dtype), self.hidden))
+        heads = (self.actor,) if self.sizes.privileged else (self.actor, self.critic)
+        outputs = _layer(hidden, *heads).float().view(steps, rows, self.sides, -1)
+        own = outputs[:, :, 0]
+        output = own[..., :width] if self.sides == 1 else (own - outputs[:, :, 1])[..., :width] / 2
+        return output, own[..., width:], states
 
     def unroll(
         self, inputs: Tensor, state: Tensor, keep: Tensor | None = None, valid: Tensor | None = None
@@ -159,13 +179,11 @@ class GruAgent(Recurrent):
         # Rounding the weights costs more than it saves on a single step.
         dtype = dtype_on(inputs.device) if len(inputs) > 1 else torch.float32
         scaled = self.observations.scaled(inputs[..., : self.columns]).to(dtype)
-        output, hidden, states = self.remember(scaled, inputs[..., self.columns :], state, keep, valid)
+        output, value, states = self.remember(scaled, inputs[..., self.columns :], state, keep, valid)
         if self.sizes.privileged:
             judged = torch.cat([scaled, states[:, :: self.sides].to(dtype)], -1).flatten(0, 1)[None]
-            value = self.critic(judged).view(len(inputs), -1)
-        else:
-            value = self.critic(hidden).view(len(inputs), -1)[:, :: self.sides]
-        value = torch.addcmul(self.returns.mean, value, self.returns.std)
+            value = self.critic(judged)
+        value = torch.addcmul(self.returns.mean, value.view(len(inputs), -1), self.returns.std)
         return Acted(output, value, states[-1].view(-1, self.state_size)), scaled, states[:, :: self.sides]
 
     def act(self, inputs: Tensor, state: Tensor) -> Acted:
