@@ -65,6 +65,17 @@ def test_the_compiled_product_is_torchs_for_whole_and_broken_tiles(shape):
     torch.testing.assert_close(dense(x, weight, bias), x @ weight + bias, rtol=0, atol=1e-4)
 
 
+def test_in_bfloat16_the_states_and_gradients_differ_by_rounding_only():
+    torch.manual_seed(0)
+    net, x, slope = Gru(5, 40, torch.Generator()), torch.randn(9, 6, 5), torch.randn(9, 6, 40)
+    found = []
+    for dtype in (torch.float32, torch.bfloat16):
+        states = net(x.to(dtype), torch.zeros(6, 40))
+        found.append([states, *torch.autograd.grad(states, [*net.parameters()], slope)])
+    for exact, rounded in zip(*found, strict=True):
+        assert (exact - rounded).norm() < 0.02 * exact.norm()
+
+
 def test_not_a_number_shows_in_its_own_row_only():
     x = torch.zeros(3, 6, 5)
     x[0, 1] = torch.nan

@@ -20,7 +20,8 @@ def _compiles(x: Tensor) -> bool:
 
 
 def _array(tensor: Tensor) -> Array:
-    return np.ascontiguousarray(tensor.numpy())
+    """NumPy has no bfloat16, so it is given the bits."""
+    return np.ascontiguousarray((tensor.view(torch.uint16) if tensor.itemsize == 2 else tensor).numpy())
 
 
 def dense(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -42,9 +43,8 @@ def _recur(
     kept, moves = (
         np.ones((steps, rows), np.float32) if mask is None else _array(mask) for mask in (keep, valid)
     )
-    given = _array(driven.float()).reshape(steps, rows, 3, size)
     gru_kernels.forward(
-        given, _array(first), kept, moves, _array(weight), _array(bias), states.numpy(), saved
+        _array(driven), _array(first), kept, moves, _array(weight), _array(bias), states.numpy(), saved
     )
     return states, saved, kept
 
@@ -69,14 +69,14 @@ class _Recurrence(torch.autograd.Function):
     def backward(ctx: Any, by_states: Tensor) -> tuple[Tensor | None, ...]:
         steps, rows, size = by_states.shape
         back = ctx.saved_tensors[0].T.contiguous()
-        found = torch.empty(steps, rows, 3 * size), torch.empty(steps, rows, size), torch.empty(rows, size)
-        gru_kernels.backward(_array(by_states), ctx.saved, ctx.kept, *map(_array, (back, *found)))
-        by_product, by_candidate, by_first = found
-        by_bias, by_gates = by_product[..., 2 * size :].sum((0, 1)), by_product.to(ctx.dtype)
-        befores = torch.from_numpy(ctx.saved[:, :, 0]).to(ctx.dtype)
-        by_weight = befores.flatten(0, 1).T @ by_gates.flatten(0, 1)
-        by_gates[..., 2 * size :] = by_candidate
-        return by_gates, by_first, None, None, by_weight.float(), by_bias
+        by_product, by_driven, befores = (
+            torch.empty(steps, rows, width, dtype=ctx.dtype) for width in (3 * size, 3 * size, size)
+        )
+        by_first, by_bias = torch.empty(rows, size), torch.zeros(size)
+        filled = map(_array, (by_product, by_driven, befores, by_first, by_bias))
+        gru_kernels.backward(_array(by_states), ctx.saved, ctx.kept, _array(back), *filled)
+        by_weight = befores.flatten(0, 1).T @ by_product.flatten(0, 1)
+        return by_driven, by_first, None, None, by_weight.float(), by_bias
 
 
 class Gru(nn.Module):

@@ -3,15 +3,17 @@
 A step is so little work that torch's calls would cost more than its arithmetic. Rows do not depend on each
 other, so a few at a time go through all the steps, and stay in the cache.
 
-Arrays are (steps, rows, ...) in single precision. An axis of three is the reset gate, the update gate and
-the candidate.
+Arrays are (steps, rows, ...). Sums are in single precision, and what torch's products give or take may be the
+bits of bfloat16. Three times a state's size is the reset gate, the update gate and the candidate.
 """
+
+from typing import Any
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float32]
+Array = NDArray[Any]
 
 # Sums may be reordered, so that loops become vector instructions. Not-a-number still spreads.
 _compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
@@ -47,9 +49,16 @@ def _aligned_zeros(columns: int) -> Array:
 
 @_compiled
 def _copy(target: Array, source: Array) -> None:
-    """A loop, because Numba vectorises it and does not vectorise an assignment to a slice."""
-    for j in range(len(target)):
-        target[j] = source[j]
+    """To or from bfloat16 too, which is a float's upper half. Numba does not vectorise a slice's copy."""
+    if source.itemsize == 2:
+        for j in range(len(target)):
+            target[j] = np.uint32(np.uint32(source[j]) << 16).view(np.float32)
+    elif target.itemsize == 2:
+        for j in range(len(target)):
+            target[j] = np.uint32(np.float32(source[j]).view(np.uint32) + 0x8000) >> 16
+    else:
+        for j in range(len(target)):
+            target[j] = source[j]
 
 
 @_compiled
@@ -106,7 +115,8 @@ def forward(
     """
     steps, count, size = states.shape
     state, total = _aligned_zeros(size), _aligned_zeros(3 * size)
-    recalled = total.reshape(_ROWS, 3, size)
+    flat = _aligned_zeros(3 * size)[0]
+    recalled, given = total.reshape(_ROWS, 3, size), flat.reshape(3, size)
     for top in range(0, count, _ROWS):
         rows = min(_ROWS, count - top)
         for i in range(rows):
@@ -119,7 +129,8 @@ def forward(
             _add_product(total, state, weight)
             for i in range(rows):
                 row = top + i
-                moves, given, kept = valid[step, row], driven[step, row], saved[step, row]
+                moves, kept = valid[step, row], saved[step, row]
+                _copy(flat, driven[step, row])
                 for j in range(size):
                     kept[1, j] = _sigmoid(given[0, j] + recalled[i, 0, j])
                 for j in range(size):
@@ -141,16 +152,18 @@ def backward(
     keep: Array,
     back: Array,
     by_product: Array,
-    by_candidate: Array,
+    by_driven: Array,
+    befores: Array,
     by_first: Array,
+    by_bias: Array,
 ) -> None:
-    """Fill the gradients by state @ weight, by the input's part in the candidate, and by the first state.
+    """Fill the gradients by `forward`'s arguments and by state @ weight, and each step's state before.
 
-    `back` is the weight's transpose.
+    `back` is the weight's transpose, and `by_bias` starts as zeros.
     """
     steps, count, size = by_states.shape
     carried, total = _aligned_zeros(size), _aligned_zeros(3 * size)
-    slopes = total.reshape(_ROWS, 3, size)
+    slopes, by_candidate = total.reshape(_ROWS, 3, size), _aligned_zeros(size)[0]
     for top in range(0, count, _ROWS):
         rows = min(_ROWS, count - top)
         carried[:] = 0
@@ -163,12 +176,17 @@ def backward(
                     recalled, candidate = kept[3, j], kept[4, j]
                     gradient = carried[i, j] + by_states[step, row, j]
                     through = gradient * change * (_ONE - candidate * candidate)
-                    by_candidate[step, row, j] = through
+                    by_candidate[j] = through
                     slopes[i, 0, j] = through * recalled * reset * (_ONE - reset)
                     slopes[i, 1, j] = gradient * (before - candidate) * change * (_ONE - change)
                     slopes[i, 2, j] = through * reset
                     carried[i, j] = gradient * (_ONE - change)
+                for j in range(size):
+                    by_bias[j] += slopes[i, 2, j]
                 _copy(by_product[step, row], total[i])
+                _copy(by_driven[step, row, : 2 * size], total[i])
+                _copy(by_driven[step, row, 2 * size :], by_candidate)
+                _copy(befores[step, row], kept[0])
             _add_product(carried, total, back)
             for i in range(rows):
                 if not keep[step, top + i]:

@@ -23,6 +23,14 @@ def _second_core(_process_id: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1)
 
 
+def _keep_freed_memory() -> None:
+    """Or glibc hands a minibatch's memory back to the system, and the next one faults it in page by page.
+
+    It keeps up to twice the largest block of under 32 MiB that has been freed: see mallopt(3).
+    """
+    torch.empty(30 * 2**20, dtype=torch.uint8)
+
+
 def clipped_objective(log_ratio: Tensor, advantages: Tensor, clip: float) -> Tensor:
     ratio = log_ratio.exp()
     return torch.minimum(ratio * advantages, ratio.clamp(1 - clip, 1 + clip) * advantages)
@@ -36,6 +44,7 @@ def _chunked(tensor: Tensor, length: int) -> Tensor:
 class Ppo:
     def __init__(self, agent: Agent | Recurrent, settings: PpoSettings, generator: torch.Generator) -> None:
         self.agent, self.settings, self.generator = agent, settings, generator
+        _keep_freed_memory()
         self.optimisers = {
             name: torch.optim.Adam(net.parameters(), eps=1e-6, fused=True)
             for name, net in agent.parts().items()

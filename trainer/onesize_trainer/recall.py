@@ -11,6 +11,8 @@ from onesize_trainer.agent import Gaussian
 from onesize_trainer.recipe import MemorySettings, PpoSettings
 from onesize_trainer.recurrent import Recurrent
 
+_ORDINARY = np.array([[0], [0], [1]], np.float32)  # not terminated, not truncated, valid
+
 
 class Remembered(NamedTuple):
     """A batch's part for a recurrent agent. Each tensor is (steps, 1, envs, ...)."""
@@ -32,6 +34,7 @@ class Recall:
         self.state = torch.zeros(envs, agent.state_size, device=self.device)
         self._nothing = torch.tensor([1.0] + [0.0] * (agent.head.width + 1), device=self.device)
         self._previous = self._nothing.repeat(envs, 1)  # the end of the agent's input
+        self._not_first = torch.zeros(envs, 1, device=self.device)
         self._keep = np.ones(envs, np.float32)
 
     def begin(self, settings: PpoSettings, explore: bool) -> None:
@@ -69,7 +72,11 @@ class Recall:
         """Take in a step's outcome. Gives the value of the last observations that a restart hid."""
         reward, terminated, truncated, valid = outcome
         state, reward = self._next_state, self._tensor(reward[:, None])
-        previous = torch.cat([torch.zeros_like(reward), self._taken[0], reward], 1)
+        previous = torch.cat([self._not_first, self._taken[0], reward], 1)
+        if (outcome[1:] == _ORDINARY).all():  # Nothing is held, wiped or run on, as on most steps.
+            self._marks.append((self._keep, 1 - valid))
+            self.state, self._previous, self._keep = state, previous, valid
+            return None
         if not valid.all():
             real = self._tensor(valid[:, None] > 0)
             state, previous = state.where(real, self.state), previous.where(real, self._previous)
