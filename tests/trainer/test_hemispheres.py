@@ -9,7 +9,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from onesize_trainer.hemispheres import metrics
 from onesize_trainer.hemispheres.blended import Blended, hand_over_penalty
 from onesize_trainer.hemispheres.gate import LEFT, RIGHT, Gate, GateSettings
-from onesize_trainer.hemispheres.improved import Improved, Right
+from onesize_trainer.hemispheres.improved import Improved, Right, inherit
 from onesize_trainer.hemispheres.lesson import left_share, lesson
 from onesize_trainer.ppo import Ppo
 from onesize_trainer.recipe import MemorySettings, PpoSettings
@@ -126,6 +126,19 @@ def test_a_good_right_acts_and_teaches_until_the_left_has_caught_up():
     assert left_share(agent, batches[1]) == pytest.approx(0.1) and batches[1].mean_reward > 0.78
     assert left_share(agent, batches[-1]) == 1
     assert collector().collect(agent.left, SETTINGS, explore=False).mean_reward > 0.9  # the right gets 0.85
+
+
+def test_the_left_inherits_the_rights_features_and_none_of_its_actions():
+    left, right = hemisphere(), hemisphere(1)
+    trained(right, 10)
+    inherit(left, right.requires_grad_(False))
+    inputs, state = torch.tensor([[[2.0, 0.0, 0.3, 0.5]]]), torch.zeros(1, 8)
+    ours, theirs = left.act(inputs, state), right.act(inputs, state)
+    assert torch.equal(ours.state, theirs.state) and torch.equal(
+        left.hidden.weights[0], right.hidden.weights[0]
+    )
+    assert ours.output.abs() < 0.05 < theirs.output
+    assert all(parameter.requires_grad for parameter in left.gru.parameters())
 
 
 def test_a_poor_right_is_dropped_after_one_batch_and_never_imitated():

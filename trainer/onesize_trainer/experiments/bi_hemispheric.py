@@ -21,7 +21,7 @@ from onesize_trainer.experiments.runner import GIVEN, RUNS, Job, require_among, 
 from onesize_trainer.hemispheres import metrics
 from onesize_trainer.hemispheres.blended import Blended
 from onesize_trainer.hemispheres.gate import Gate
-from onesize_trainer.hemispheres.improved import Improved, right_of
+from onesize_trainer.hemispheres.improved import Improved, inherit, right_of
 from onesize_trainer.hemispheres.lesson import Learning, left_of
 
 LEFT_ONLY, IMPROVED, PAPER = "left-only", "improved", "paper"
@@ -83,6 +83,8 @@ def _learning(protocol: Protocol, task: str, name: str, seed: int, folder: Path)
         if name == PAPER:
             agent = Blended(left, right, settings.gamma, alpha_for(task), BETA, seed)
         else:
+            inherit(left, right)
+            left.embedding.data[list(protocol.hidden)] = 0  # the generalist never trained these rows
             agent = Improved(left, right_of(right), Gate(protocol.gate))
     rounds, bodies = math.ceil(protocol.steps / protocol.round_steps), bodies_of(task)
     scored = scoring_rounds(rounds, protocol.scorings)

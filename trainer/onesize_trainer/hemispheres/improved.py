@@ -39,6 +39,16 @@ def right_of(agent: GruAgent) -> Right:
     return Right(act, agent.state_size)
 
 
+def inherit(left: GruAgent, right: GruAgent) -> None:
+    """Start the left with the right's features, but with its own actor and critic, which know nothing.
+
+    So it takes on none of a poor right's habits. From random features its first updates are mostly noise.
+    """
+    shared = "observations.", "embedding", "gru.", "hidden."
+    weights = {name: value for name, value in right.state_dict().items() if name.startswith(shared)}
+    left.load_state_dict(left.state_dict() | weights)
+
+
 class Improved(Recurrent):
     """`consult` before each batch, and `review` it before learning, as `lesson` does.
 
