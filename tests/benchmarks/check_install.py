@@ -7,7 +7,7 @@ come from this interpreter's packages, by a path entry that does not bring the c
 import argparse
 import json
 import os
-import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -44,13 +44,6 @@ NEEDS = {
     "onesize flash --board nano --build-only": "firmware",
     "onesize robot import x.urdf --motors-from balancer": "urdf",
     "onesize robot frame --out x": "cad",
-}
-# What is added to an example, so that it ends soon.
-SHORTER = {
-    "deploy": "--seconds 1",
-    "onesize eval": "--episodes 4 --extras 1",
-    "onesize train": "--steps 20000",
-    "onesize hil": "--seconds 1 --fault-at 1",
 }
 LOAD_POLICIES = """
 import onnxruntime
@@ -119,11 +112,9 @@ def check_missing_extras():
 
 
 def examples(clone):
-    blocks = re.findall(r"```sh\n(.*?)```", (clone / "README.md").read_text(), re.DOTALL)
-    for line in "".join(blocks).splitlines():
-        if line.startswith(("onesize ", "deploy ")):
-            added = next((words for start, words in SHORTER.items() if line.startswith(start)), "")
-            yield [*shlex.split(line, comments=True), *added.split()]
+    docs = runpy.run_path(str(clone / "tests/docs/doc_blocks.py"))
+    for block in docs["blocks"](clone / "README.md"):
+        yield from map(docs["shortened"], filter(docs["is_ours"], docs["commands"](block)))
 
 
 def check(folder, borrow):
