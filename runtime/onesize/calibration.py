@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+import platformdirs
 
-from onesize import ports
 from onesize.body import Body
 from onesize.errors import InputError, OnesizeError
 from onesize.files import write_atomically
@@ -60,13 +60,17 @@ class Record(msgspec.Struct, frozen=True):
     calibration: Calibration
 
 
+def folder() -> Path:
+    return platformdirs.user_config_path("onesize", appauthor=False) / "calibration"
+
+
 def path_for(info: Info) -> Path:
     # A practice robot is kept apart, so that it is no sign of a real one on this computer.
-    return ports.calibration_folder() / ("virtual" if info.simulated else "") / f"{info.board_id}.json"
+    return folder() / ("virtual" if info.simulated else "") / f"{info.board_id}.json"
 
 
 def any_real_board() -> bool:
-    return any(ports.calibration_folder().glob("*.json"))
+    return any(folder().glob("*.json"))
 
 
 def save(record: Record, path: Path) -> Path | None:

@@ -17,8 +17,6 @@ from onesize.observation import Floats
 from onesize.policy import Network, Policy, open_policy
 from onesize.sensing import Calibration, ImuScale, Reading, Sample, Vector, calibrated, to_reading
 
-__all__ = ["STILL_FRAMES", "Controller"]
-
 BATTERY_WARNING = 1.05  # of the cut-off
 RESTING_RAD_S = math.radians(0.3)  # The gyro's spread is less on the floor, and more in a hand.
 

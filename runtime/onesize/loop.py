@@ -1,10 +1,9 @@
 """The one control loop, for real and virtual robots alike."""
 
 import contextlib
-import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -75,22 +74,3 @@ def run(
     stop = supervisor.stop
     assert stop is not None
     return Outcome(stop, supervisor.run_s, odometer.motion(stop.reason == "fell"), timing, link.bad_frames)
-
-
-@contextlib.contextmanager
-def cancel_on_signals(may_suspend: bool = False) -> Iterator[threading.Event]:
-    """An event that is set, in place of ending or suspending the process, when a signal asks for that."""
-    cancel = threading.Event()
-    names = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", *([] if may_suspend else ["SIGTSTP"]))
-    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
-    # A signal that is ignored, as SIGHUP is under nohup, stays ignored.
-    previous = {
-        number: signal.signal(number, lambda *_: cancel.set())
-        for number in numbers
-        if signal.getsignal(number) is not signal.SIG_IGN or number == signal.SIGINT
-    }
-    try:
-        yield cancel
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

@@ -6,7 +6,6 @@ import os
 from pathlib import Path
 
 import serial
-import typer
 from serial.tools import list_ports
 
 from onesize import wire
@@ -19,11 +18,6 @@ NO_BOARD_ADVICE = (
     "Check that the board is plugged in with a cable that carries data, that its USB driver is loaded "
     "(ch341 for most Nanos), and that brltty has not claimed it (sudo apt remove brltty)."
 )
-
-
-def calibration_folder() -> Path:
-    """Where this computer keeps what it knows of real boards."""
-    return Path(typer.get_app_dir("onesize")) / "calibration"
 
 
 def usb_ports() -> dict[str, str]:

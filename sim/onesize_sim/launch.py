@@ -15,6 +15,7 @@ from onesize.body import Body
 from onesize.errors import InputError, OnesizeError
 from onesize.figures import Motion
 from onesize.files import explained
+from onesize.signals import cancel_on_signals
 from onesize_sim.clip import Clip
 from onesize_sim.hil.scenario import Findings, Scenario
 
@@ -51,7 +52,7 @@ def simulate(settings: Settings, plan: "Plan") -> tuple["Outcome", Clip]:
 
 
 def run(settings: Settings, plan: "Plan") -> tuple["Outcome", Report | None]:
-    from onesize import link, loop, session
+    from onesize import link, session
 
     # The child ends when its standard input closes, so also if this process is killed. It has a session
     # of its own so that Ctrl-C reaches only the control loop, which disarms first.
@@ -71,7 +72,7 @@ def run(settings: Settings, plan: "Plan") -> tuple["Outcome", Report | None]:
         if not port:
             raise OnesizeError("the virtual robot failed to start.")
         try:
-            with link.Link(port) as board, loop.cancel_on_signals() as cancel:
+            with link.Link(port) as board, cancel_on_signals() as cancel:
                 board.silence_s = link.VIRTUAL_SILENCE_S  # An emulated board does not say that it is one.
                 outcome = session.balance(board, plan, cancel)
         except link.LinkLost:
@@ -99,8 +100,6 @@ def _checked(line: str) -> str:
 
 def serve(settings: Settings) -> None:
     """Print the port's path, and serve it in this process until a signal comes."""
-    from onesize.loop import cancel_on_signals
-
     with _private_stdout() as out, cancel_on_signals(may_suspend=True) as cancel:
         _serve(settings, out, cancel)
 

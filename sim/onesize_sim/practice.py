@@ -11,7 +11,7 @@ from onesize import teleop
 from onesize.body import TICK_S, Body
 from onesize.bringup.calibrate import Step
 from onesize.limits import limits_of
-from onesize.loop import cancel_on_signals
+from onesize.signals import cancel_on_signals
 from onesize_sim.board import PythonBoard
 from onesize_sim.builder import Builder
 from onesize_sim.miswiring import MiswiredBoard, random_wiring

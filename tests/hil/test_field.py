@@ -9,7 +9,8 @@ import threading
 import pytest
 
 from onesize import faults, session, wire
-from onesize.controller import STILL_FRAMES, Controller
+from onesize.controller import Controller
+from onesize.estimator import STILL_FRAMES
 from onesize.link import Link
 from onesize.policy import load_policy
 from onesize.profile import load_body

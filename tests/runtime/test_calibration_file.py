@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from onesize import calibration, ports
+from onesize import calibration
 from onesize.calibration import Build, NotCalibrated, Record
 from onesize.errors import InputError
 from onesize.messages import Info
@@ -23,7 +23,7 @@ RECORD = Record(calibration.FORMAT, INFO.board_id, "today", "balancer", 1.3, Bui
 
 @pytest.fixture(autouse=True)
 def path(tmp_path, monkeypatch):
-    monkeypatch.setattr(ports, "calibration_folder", lambda: tmp_path / "calibration")
+    monkeypatch.setattr(calibration, "folder", lambda: tmp_path / "calibration")
     calibration.save(RECORD, calibration.path_for(INFO))
     return calibration.path_for(INFO)
 

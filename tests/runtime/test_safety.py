@@ -15,6 +15,7 @@ from onesize.link import LinkLost
 from onesize.messages import Command, Frame
 from onesize.safety import FAULTS, State, Supervisor
 from onesize.sensing import ImuScale, Sample
+from onesize.signals import cancel_on_signals
 from onesize.status import StatusLine
 
 OFF = Command()
@@ -181,7 +182,7 @@ def test_a_lost_link_ends_the_run_with_its_message(armed):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_disarms(armed, number):
     before = signal.getsignal(number)
-    with loop.cancel_on_signals() as cancel:
+    with cancel_on_signals() as cancel:
         outcome = loop.run(
             armed, armed.supervisor, 5, loop.stand, [lambda *_: signal.raise_signal(number)], cancel
         )

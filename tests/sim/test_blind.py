@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 import pytest
 
-from onesize.controller import STILL_FRAMES, Controller
+from onesize.controller import Controller
+from onesize.estimator import STILL_FRAMES
 from onesize.policy import load_policy, open_policy
 from onesize.profile import parse_profile
 from onesize.sensing import Calibration

@@ -173,7 +173,7 @@ def test_the_fallback_says_simulated_first_and_last(tmp_path):
 @pytest.mark.parametrize("sign", [None, "usb device", "calibration", "no simulator"])
 def test_any_sign_of_a_real_robot_forbids_the_fallback(sign, tmp_path, monkeypatch):
     monkeypatch.setattr(ports, "usb_ports", lambda: {"/dev/ttyUSB0": ""} if sign == "usb device" else {})
-    monkeypatch.setattr(ports, "calibration_folder", lambda: tmp_path)
+    monkeypatch.setattr("onesize.calibration.folder", lambda: tmp_path)
     if sign == "calibration":
         (tmp_path / "0102030405060708.json").touch()
     if sign == "no simulator":

@@ -47,7 +47,7 @@ def doctor(
 @app.command()
 def calibrate(robot: Robot = "balancer", size: Size = 1.0, port: Port = None, as_json: Json = False) -> None:
     """Find how a robot is wired and how its IMU is mounted, in seven guided steps."""
-    from onesize import calibration, link, loop, teleop
+    from onesize import calibration, link, signals, teleop
     from onesize.bringup import calibrate as procedure
     from onesize.bringup.prompt import Prompt
     from onesize.bringup.rig import Rig
@@ -68,7 +68,7 @@ def calibrate(robot: Robot = "balancer", size: Size = 1.0, port: Port = None, as
             raise InputError(f"the calibration could not be stored: you may not write to {path.parent}.")
         print(f"Calibrating {info.board} board {info.board_id} as {robot} at size {size:g}.", file=sys.stderr)
         print("Ctrl-C stops the motors and stores nothing.", file=sys.stderr)
-        with loop.cancel_on_signals() as cancel, teleop.single_keys(0):
+        with signals.cancel_on_signals() as cancel, teleop.single_keys(0):
             found = procedure.calibrate(Rig(board, cancel), body, Prompt())
 
     made = datetime.now().astimezone().isoformat(timespec="seconds")

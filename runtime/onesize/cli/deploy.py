@@ -122,11 +122,11 @@ def deploy(
 
             save_gif([(f"{Path(robot).stem}, size {size:g}", clip)], gif)
     else:
-        from onesize import link, loop, session
+        from onesize import link, session, signals
 
         with (
             link.Link(port) as board,
-            loop.cancel_on_signals() as cancel,
+            signals.cancel_on_signals() as cancel,
             _controls(plan, gamepad),
         ):
             outcome = session.balance(board, plan, cancel)

@@ -1,6 +1,7 @@
 """`onesize plot`, `replay`, `gap` and `identify`: what can be done with a run's log."""
 
 import math
+import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -163,6 +164,9 @@ def _prepare(
     log_file: Path, robot: str | None, size: float | None
 ) -> tuple["Log", "Body", "Trace", list[str]]:
     """The log, the body to compare it with, the log's usable part, and the warnings that were printed."""
+    # On a fit's small matrices, BLAS's threads mostly wait for each other. It reads this as it is loaded.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
     from onesize.logs.reader import read_log
     from onesize.profile import load_body
 

@@ -4,12 +4,13 @@ import contextlib
 import time
 from dataclasses import dataclass, replace
 
-from onesize import loop, session
+from onesize import session
 from onesize.errors import OnesizeError
 from onesize.loop import Outcome
 from onesize.safety import Stop
 from onesize.sensing import Calibration
 from onesize.session import Plan
+from onesize.signals import cancel_on_signals
 from onesize_sim import launch
 from onesize_sim.hil.scenario import HOST_KILLED, Findings, Scenario
 
@@ -72,7 +73,7 @@ def on_bench(plan: Plan, port: str, scenario: Scenario, seed: int = 0) -> Run:
     with (
         contextlib.closing(Plant(plan.body, seed=seed)) as plant,
         BenchLink(port, plant, scenario, seed) as link,
-        loop.cancel_on_signals() as cancel,
+        cancel_on_signals() as cancel,
     ):
         outcome = session.balance(link, prepared(plan, scenario), cancel)
         findings = link.findings()
