@@ -10,17 +10,18 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from onesize.body import TICK_S, Body
+from onesize.errors import InputError
 from onesize.observation import Floats
 from onesize_sim import families
 from onesize_sim.clip import Pose
 from onesize_sim.compiled import Records
 from onesize_sim.families import Draw, Family
-from onesize_sim.fleet import Fleet, Indices, Sim
+from onesize_sim.fleet import Flags, Fleet, Indices, Sim
 from onesize_sim.state import ORIENTATION, POSITION, VELOCITY
 from onesize_sim.tasks import Task, task_named
 
 Size = float | tuple[float, float]
-Flags = NDArray[np.bool_]
+MAX_SECONDS = 1e12
 _POOL = 256  # bodies drawn at a time
 _BOUND = float(np.finfo(np.float32).max)
 
@@ -29,13 +30,19 @@ def _family(robot: str | Family, size: Size) -> Family:
     if isinstance(robot, Family):
         return robot
     if robot == "population":
+        if np.any(np.not_equal(size, 1)):
+            raise InputError("the population has robots of every size, so leave out `size`")
         return families.population()
     return families.sizes(robot, *np.broadcast_to(size, 2).tolist())
 
 
 def _task(task: str | Task, seconds: float | None) -> Task:
     chosen = task_named(task) if isinstance(task, str) else task
-    return chosen if seconds is None else replace(chosen, seconds=seconds)
+    if seconds is None:
+        return chosen
+    if not 0 < seconds <= MAX_SECONDS:
+        raise InputError(f"`seconds` must be above 0 and at most {MAX_SECONDS:g}, not {seconds}")
+    return replace(chosen, seconds=seconds)
 
 
 def _spaces(fleet: Fleet) -> tuple[gym.Space[Any], gym.Space[Any]]:
@@ -71,6 +78,8 @@ class BalancerEnv(gym.Env[Floats, Floats]):
 
     def step(self, action: Floats) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
         fleet = self.fleet
+        if fleet.over[0]:
+            raise gym.error.ResetNeeded("no episode is under way. Call `reset` first")
         fleet.step(np.asarray(action, np.float32)[None])
         return fleet.seen[0].copy(), fleet.rewards.item(), fleet.failed.item(), fleet.timed_out.item(), {}
 

@@ -96,6 +96,7 @@ class Fleet:
         self._task = records(task)
 
     def start(self, rows: Indices, bodies: Records, seeds: Indices) -> None:
+        assert len(self.over[rows]) == len(bodies) == len(seeds)  # Compiled code checks no bounds.
         _start(self.robots, self._task, self.seen, rows, bodies, seeds)
         if self.worlds:
             for row in rows:

@@ -47,6 +47,8 @@ def test_a_time_limit_is_not_a_fall():
     with BalancerEnv(sim="fast", seconds=0.05) as env:
         env.reset(seed=0)
         ends = [env.step(np.zeros(2))[2:4] for _ in range(5)]
+        with pytest.raises(gym.error.ResetNeeded):
+            env.step(np.zeros(2))
     assert ends == [(False, False)] * 4 + [(False, True)]
 
 
@@ -59,7 +61,11 @@ def test_a_bad_action_is_refused(action):
 
 
 @pytest.mark.parametrize(
-    "options", [{"sim": "mujoco"}, {"task": "fly"}, {"num_envs": 0}, {"num_envs": 10**4}]
+    "options",
+    [
+        *({"sim": "mujoco"}, {"task": "fly"}, {"num_envs": 0}, {"num_envs": 10**4}),
+        *({"seconds": 0}, {"seconds": np.nan}, {"robot": "population", "size": (1, 2)}),
+    ],
 )
 def test_bad_options_are_refused(options):
     with pytest.raises(InputError):
