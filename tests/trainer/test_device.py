@@ -57,7 +57,7 @@ def test_a_run_begun_on_one_device_goes_on_on_the_other(
     resumed = run.learner_of(tmp_path, request, run.recipe_for(request), devices[1])
     note(resumed)
     assert torch.equal(seen[-1][1], seen[-2][1])
-    assert all(optimiser.state for optimiser in resumed.ppo.optimisers.values())
+    assert all(any(map(torch.any, each.state_dict().values())) for each in resumed.ppo.optimisers.values())
     assert bool(resumed.sampler.rounds) == (ALL_METHODS[method].sampler != "uniform")
 
     result = run.train(tmp_path, True, note, devices[1])

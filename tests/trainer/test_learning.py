@@ -62,8 +62,8 @@ def test_a_checkpoint_restores_every_part_of_the_state(aiming, tmp_path):
             again.state.modules[name].state_dict(), module.state_dict(), rtol=0, atol=0
         )
     for name, optimiser in first.state.optimisers.items():
-        assert optimiser.state
-        restored = again.state.optimisers[name].state_dict()["state"]
-        torch.testing.assert_close(restored, optimiser.state_dict()["state"], rtol=0, atol=0)
+        assert any(each.any() for each in optimiser.state_dict().values())
+        restored = again.state.optimisers[name].state_dict()
+        torch.testing.assert_close(restored, optimiser.state_dict(), rtol=0, atol=0)
     np.testing.assert_array_equal(again.sampler.draw(5), first.sampler.draw(5))
     assert torch.equal(again.generator.get_state(), first.generator.get_state())

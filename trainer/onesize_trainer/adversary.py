@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.distributions import Beta, Categorical
 
 from onesize_sim.families import Points
+from onesize_trainer.adam import Adam
 from onesize_trainer.agent import Agent
 from onesize_trainer.ppo import Ppo, clipped_objective
 from onesize_trainer.recipe import PpoSettings, ProbeSettings
@@ -39,7 +40,7 @@ class Sampler(nn.Module):
         self.logits = nn.Parameter(torch.zeros(MODES))
         self.register_buffer("rounds", torch.zeros((), dtype=torch.int64))
         self.register_buffer("spent", torch.zeros(coordinates, 10, dtype=torch.int64))
-        self.optimiser = torch.optim.Adam(self.parameters(), LEARNING_RATE)
+        self.optimiser = Adam(self.parameters(), eps=1e-8, fused=False)
 
     def _modes(self) -> Beta:
         return Beta(*self.shapes.exp())
@@ -68,9 +69,8 @@ class Sampler(nn.Module):
             weights = Categorical(logits=self.logits)
             entropy = weights.entropy() + weights.probs @ self._modes().entropy().sum(-1)
             gain = clipped_objective(self.log_prob(drawn) - before, advantages, CLIP).mean()
-            self.optimiser.zero_grad()
             (-gain - ENTROPY_BONUS * entropy).backward()
-            self.optimiser.step()
+            self.optimiser.step(LEARNING_RATE)
             self.shapes.data.clamp_(-0.5, 4.0)
         self.rounds += 1
 

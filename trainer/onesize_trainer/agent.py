@@ -39,15 +39,11 @@ class Mlp(nn.Module):
         self.biases = nn.ParameterList(torch.zeros(1, 1, size) for size in sizes[1:])
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.unrounded(x).float()
-
-    def unrounded(self, x: Tensor) -> Tensor:
-        """The output in the input's type."""
         # Iterating over a ParameterList costs as much as a small layer does.
         layers = zip(self.weights.parameters(False), self.biases.parameters(False), strict=True)
         for layer, (weight, bias) in enumerate(layers):
             x = torch.baddbmm(bias.to(x.dtype), x.relu_() if layer else x, weight.to(x.dtype))
-        return x
+        return x.float()
 
 
 class Moments(nn.Module):
@@ -98,6 +94,8 @@ class Gaussian(nn.Module):
 
     low: Tensor
     high: Tensor
+    centre: Tensor
+    reach: Tensor
 
     def __init__(self, space: gym.spaces.Box, settings: PpoSettings) -> None:
         super().__init__()
@@ -109,6 +107,8 @@ class Gaussian(nn.Module):
         )
         self.register_buffer("low", torch.tensor(space.low, dtype=torch.float32))
         self.register_buffer("high", torch.tensor(space.high, dtype=torch.float32))
+        self.register_buffer("centre", (self.high + self.low) / 2, persistent=False)
+        self.register_buffer("reach", (self.high - self.low) / 2, persistent=False)
 
     def sample(self, output: Tensor, generator: torch.Generator) -> Tensor:
         # Chance is always drawn on the processor, so that a checkpoint goes on on any device.
@@ -126,11 +126,11 @@ class Gaussian(nn.Module):
         return self.log_std.sum(-1)
 
     def to_env(self, choice: Tensor) -> Tensor:
-        action = choice * ((self.high - self.low) / 2) + (self.high + self.low) / 2
+        action = choice * self.reach + self.centre
         return torch.minimum(torch.maximum(action, self.low), self.high)
 
     def from_env(self, action: Tensor) -> Tensor:
-        return (action - (self.high + self.low) / 2) / ((self.high - self.low) / 2)
+        return (action - self.centre) / self.reach
 
 
 class Categorical(nn.Module):

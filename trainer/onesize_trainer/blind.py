@@ -2,11 +2,8 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import gymnasium as gym
-import numpy as np
-from gymnasium.vector import VectorWrapper
 
 from onesize import observation
 from onesize.errors import InputError
@@ -41,7 +38,6 @@ PPO = PpoSettings(
     smoothness=0.3,
     memory=MEMORY,
 )
-HOLD_WEIGHT = 0.15
 _LEAST_BATCHES, _LEAST_ENVS = 500, 32
 
 
@@ -58,14 +54,6 @@ def for_long_episodes(first: PpoSettings) -> PpoSettings:
     return replace(
         first, envs=first.envs // 2, horizon=2 * first.horizon, learning_rate=1.5e-3, initial_std=0.08
     )
-
-
-class Holding(VectorWrapper):
-    """Charges for straying in metres. The balancer's own reward lets a fast robot stray further."""
-
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        rows, rewards, *rest = self.env.step(actions)
-        return rows, rewards * (1 - HOLD_WEIGHT * np.abs(rows[:, observation.POSITION_ERROR])), *rest  # type: ignore[return-value]
 
 
 def new_agent(settings: PpoSettings, seed: int) -> GruAgent:

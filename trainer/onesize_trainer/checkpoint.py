@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from onesize.errors import InputError
 from onesize.files import require_readable, write_atomically
 from onesize.jsonfile import parse_json
+from onesize_trainer.adam import Adam
 
 FORMAT_VERSION = 1
 MAX_BYTES = 1 << 30
@@ -38,18 +39,21 @@ class State(msgspec.Struct):
 
     progress: Progress
     modules: dict[str, nn.Module]
-    optimisers: dict[str, torch.optim.Optimizer]
+    optimisers: dict[str, Adam]
     generator: torch.Generator
     rng: np.random.Generator
 
 
+def _parts(state: State) -> dict[str, nn.Module | Adam]:
+    """By the prefix of their tensors' names."""
+    modules = {f"module/{name}/": each for name, each in state.modules.items()}
+    return {**modules, **{f"optimiser/{name}/": each for name, each in state.optimisers.items()}}
+
+
 def save(path: Path, state: State) -> None:
     tensors = {"generator": state.generator.get_state()}
-    for name, module in state.modules.items():
-        tensors |= {f"module/{name}/{key}": value for key, value in module.state_dict().items()}
-    for name, optimiser in state.optimisers.items():
-        for index, moments in optimiser.state_dict()["state"].items():
-            tensors |= {f"optimiser/{name}/{index}/{key}": value for key, value in moments.items()}
+    for prefix, part in _parts(state).items():
+        tensors |= {prefix + key: value for key, value in part.state_dict().items()}
     header = msgspec.json.encode(_Header(FORMAT_VERSION, state.progress, dict(state.rng.bit_generator.state)))
     write_atomically(path, safetensors.torch.save(tensors, {"onesize": header.decode()}))
 
@@ -67,14 +71,8 @@ def load(path: Path, state: State) -> None:
                 (file.metadata() or {}).get("onesize", "{}"), _Header, path, fix, FORMAT_VERSION
             )
         tensors = safetensors.torch.load(path.read_bytes())
-        for name, module in state.modules.items():
-            module.load_state_dict(_under(tensors, f"module/{name}/"))
-        for name, optimiser in state.optimisers.items():
-            stored = optimiser.state_dict()
-            moments = {
-                i: _under(tensors, f"optimiser/{name}/{i}/") for i in stored["param_groups"][0]["params"]
-            }
-            optimiser.load_state_dict(stored | {"state": {i: each for i, each in moments.items() if each}})
+        for prefix, part in _parts(state).items():
+            part.load_state_dict(_under(tensors, prefix))
         state.generator.set_state(tensors["generator"])
         state.rng.bit_generator.state = header.rng
     except InputError:

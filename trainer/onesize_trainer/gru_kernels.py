@@ -7,20 +7,26 @@ Arrays are (steps, rows, ...). Sums are in single precision, and what torch's pr
 bits of bfloat16. Three times a state's size is the reset gate, the update gate and the candidate.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from onesize_sim.code_cache import cached
+
 Array = NDArray[Any]
 
-# Sums may be reordered, so that loops become vector instructions. Not-a-number still spreads.
-_compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
 _ROWS = 4  # of a tile in `_add_product`
 _HALF, _ONE, _SATURATED = np.float32(0.5), np.float32(1), np.float32(4.5)
 _ABOVE = tuple(np.array([135135, 17325, 378, 1], np.float32))
 _BELOW = tuple(np.array([135135, 62370, 3150, 28], np.float32))
+
+
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    # Sums may be reordered, so that loops become vector instructions. Not-a-number still spreads.
+    return cached(numba.njit(function, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"}))
 
 
 @_compiled

@@ -135,7 +135,8 @@ class Learner:
                 # The first batch only sets the normaliser.
                 if agent.observations.count:
                     agent.track_returns(batch.returns)
-                    figures = self.ppo.update(batch, rate)
+                    warm = min(progress.stage_steps / stage.warm_up_steps, 1) if stage.warm_up_steps else 1
+                    figures = self.ppo.update(batch, rate, warm**2)
                 agent.track_observations(batch.rows)
                 figures |= {"reward": batch.mean_reward, "failures_per_1000_steps": 1000 * batch.failure_rate}
             if not np.isfinite(list(figures.values())).all():

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 from torch import Tensor, nn
 
+from onesize_trainer.adam import Adam
 from onesize_trainer.agent import Agent, Gaussian
 from onesize_trainer.recipe import MemorySettings, PpoSettings
 from onesize_trainer.recurrent import Chunks, Recurrent
@@ -46,8 +47,7 @@ class Ppo:
         self.agent, self.settings, self.generator = agent, settings, generator
         _keep_freed_memory()
         self.optimisers = {
-            name: torch.optim.Adam(net.parameters(), eps=1e-6, fused=True)
-            for name, net in agent.parts().items()
+            name: Adam(net.parameters(), eps=1e-6, fused=True) for name, net in agent.parts().items()
         }
 
     def schedule(self, done: float) -> float:
@@ -59,8 +59,8 @@ class Ppo:
             )
         return settings.learning_rate + done * (settings.final_learning_rate - settings.learning_rate)
 
-    def update(self, batch: Batch, learning_rate: float) -> dict[str, float]:
-        """Gives the last minibatch's losses."""
+    def update(self, batch: Batch, learning_rate: float, actor_share: float = 1.0) -> dict[str, float]:
+        """Gives the last minibatch's losses. A feed-forward actor learns at this share of the rate."""
         agent, settings = self.agent, self.settings
         weights = batch.valid if batch.memory is None else batch.valid * batch.memory.reinforced
         count = weights.sum((0, 2), keepdim=True).clamp(min=1)
@@ -76,11 +76,10 @@ class Ppo:
             .to(weights.device)
             .split(settings.minibatch // settings.chunk)
         ]
-        for optimiser in self.optimisers.values():
-            optimiser.param_groups[0]["lr"] = learning_rate
         if isinstance(agent, Agent):
-            return self._update_apart(agent, batch, advantages, minibatches)
-        return self._update_together(agent, batch, advantages, minibatches)
+            rates = {"actor": actor_share * learning_rate, "critic": learning_rate}
+            return self._update_apart(agent, batch, advantages, minibatches, rates)
+        return self._update_together(agent, batch, advantages, minibatches, learning_rate)
 
     def _actor_loss(
         self, output: Tensor, choices: Tensor, log_probs: Tensor, advantages: Tensor, goes_on: Tensor
@@ -99,7 +98,7 @@ class Ppo:
         return loss
 
     def _update_apart(
-        self, agent: Agent, batch: Batch, scaled: Tensor, minibatches: list[Tensor]
+        self, agent: Agent, batch: Batch, scaled: Tensor, minibatches: list[Tensor], rates: dict[str, float]
     ) -> dict[str, float]:
         settings, copies = self.settings, agent.copies
         targets = (batch.returns - agent.returns.mean) / agent.returns.std
@@ -129,14 +128,14 @@ class Ppo:
                 shrink = (settings.max_grad_norm / norms.clamp(min=settings.max_grad_norm)).view(-1, 1, 1)
                 for parameter, gradient in zip(parameters, gradients, strict=True):
                     parameter.grad = gradient * shrink
-                self.optimisers[name].step()
+                self.optimisers[name].step(rates[name])
             return loss.item()
 
         critic = _second_core(os.getpid()).submit(descend, "critic", agent.critic, critic_loss)
         return {"actor_loss": descend("actor", agent.actor, actor_loss), "critic_loss": critic.result()}
 
     def _update_together(
-        self, agent: Recurrent, batch: Batch, scaled: Tensor, minibatches: list[Tensor]
+        self, agent: Recurrent, batch: Batch, scaled: Tensor, minibatches: list[Tensor], rate: float
     ) -> dict[str, float]:
         """The actor and the critic share a memory, so they have one loss."""
         assert batch.memory
@@ -159,8 +158,6 @@ class Ppo:
             critic_loss = (error.square() * chunks.valid * chunks.reinforced).mean()
             (actor_loss + value_weight * critic_loss + penalty).backward()
             for optimiser in self.optimisers.values():
-                parameters = optimiser.param_groups[0]["params"]
-                nn.utils.clip_grad_norm_(parameters, settings.max_grad_norm, foreach=True)
-                optimiser.step()
-                optimiser.zero_grad()
+                nn.utils.clip_grad_norm_(optimiser.parameters, settings.max_grad_norm, foreach=True)
+                optimiser.step(rate)
         return {"actor_loss": actor_loss.item(), "critic_loss": critic_loss.item()}

@@ -115,6 +115,8 @@ class Stage:
     make_env: Callable[[int, Draw], Env]
     ppo: PpoSettings
     probes: ProbeSettings | None = None  # without them the sampler learns nothing in this stage
+    # A new critic's advice undoes what an expert knows, so over these steps the actor's rate rises from 0.
+    warm_up_steps: int = 0
 
 
 @dataclass(frozen=True)

@@ -7,21 +7,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from onesize.body import Body
 from onesize.observation import Floats
-from onesize_sim.compiled import Records
 from onesize_sim.envs import BalancerVectorEnv
 from onesize_sim.play import Episodes, play
 from onesize_trainer import blind
 from onesize_trainer.adapt.challenge import Challenge, rewards_of
+from onesize_trainer.adapt.guards import Barrier, tilt_guard
 from onesize_trainer.adapt.ledger import Ledger, Round
 from onesize_trainer.export import Remembering
 from onesize_trainer.hemispheres import metrics
 from onesize_trainer.hemispheres.gate import Gate, GateSettings
-from onesize_trainer.hemispheres.improved import Guard, Improved, right_of
+from onesize_trainer.hemispheres.improved import Improved, right_of
 from onesize_trainer.hemispheres.lesson import left_of, lesson
+from onesize_trainer.holding import Holding
 from onesize_trainer.ppo import Ppo
 from onesize_trainer.recipe import PpoSettings
 from onesize_trainer.recurrent import GruAgent
@@ -29,7 +29,6 @@ from onesize_trainer.rollout import Collector
 
 ROUNDS = 25
 SCORINGS = 3  # in the last fifth of a run
-GUARD_SHARE = 0.9  # of the tilt that the body can recover from
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Way:
     name: str
     ppo: PpoSettings
     from_generalist: bool = True
-    gate: GateSettings | None = None  # with one, the generalist stands by
+    gate: GateSettings | None = None  # with one, the generalist and the barrier stand by
 
 
 # Guessing the body is left out, as there is only one.
@@ -81,7 +80,8 @@ class Learned:
     rounds: list[Round]
     scores: list[float]  # of the agent alone, in the last fifth
     steps: int
-    hand_backs: int
+    hand_backs: int = 0
+    corrections: int = 0
 
     @property
     def rewards(self) -> list[float]:
@@ -115,16 +115,6 @@ class Playing:
 def score(agent: GruAgent, challenge: Challenge, episodes: Episodes) -> float:
     """The mean reward of a step, without exploration, on the fast model."""
     return float(rewards_of(play(lambda: Playing(agent), episodes, challenge.scored_task, "fast")).mean())
-
-
-def tilt_guard(robots: Records, share: float) -> Guard:
-    """It reads true state, which costs nothing in simulation, and which an offset load does not fool."""
-    pitch_rad, limit_rad = robots["truth"]["pitch_rad"], robots["limits"]["tilt_rad"]
-
-    def nears_the_limit(inputs: Tensor) -> Tensor:
-        return torch.from_numpy(np.abs(pitch_rad) > share * limit_rad)
-
-    return nears_the_limit
 
 
 def _first_agent(way: Way, seed: int) -> GruAgent:
@@ -171,10 +161,11 @@ def learn(
     )
     with closing(Ledger(robots)) as ledger:
         agent: GruAgent | Improved = _first_agent(way, seed)
+        barrier = Barrier(ledger, robots.fleet.robots)
         if way.gate:
-            guard = tilt_guard(robots.fleet.robots, GUARD_SHARE)
+            guard = tilt_guard(robots.fleet.robots)
             agent = Improved(left_of(agent), right_of(blind.load_agent()), Gate(way.gate), guard)
-        collector, ppo = Collector(blind.Holding(ledger), None, generator), Ppo(agent, settings, generator)
+        collector, ppo = Collector(Holding(ledger), None, generator), Ppo(agent, settings, generator)
         collector.reset(seed)
         scores = []
         for number in range(batches):
@@ -183,4 +174,4 @@ def learn(
                 scores.append(score(left_of(agent), challenge, scored))
             advance(size)
     hand_backs = agent.hand_backs if isinstance(agent, Improved) else 0
-    return Learned(left_of(agent), ledger.rounds(ROUNDS), scores, batches * size, hand_backs)
+    return Learned(left_of(agent), ledger.rounds(ROUNDS), scores, batches * size, hand_backs, barrier.corrections)
