@@ -55,11 +55,13 @@ FAULTS = {
     "timed-out": "the board had no command for 50 ms. Check the cable and this computer's load.",
     "board-disarmed": "the board turned the motors off. Check that no other program uses its port.",
     "board-deaf": "the board does not receive commands. Check the cable.",
+    "on-bench": "the board is still on a test bench, so its readings are not its own. Reset it.",
 }
 _FLAG_FAULTS = {
     wire.FLAG_BOOTED: "rebooted",
     wire.FLAG_IMU_FAILED: "imu-failed",
     wire.FLAG_TIMED_OUT: "timed-out",
+    wire.FLAG_BENCH: "on-bench",
 }
 
 
@@ -78,6 +80,7 @@ class Supervisor:
         *,
         needs_person: bool = True,
         dry_run: bool = False,
+        on_bench: bool = False,
     ) -> None:
         self.controller = controller
         self.state = State.DRY_RUN if dry_run else State.CHECKING
@@ -89,6 +92,7 @@ class Supervisor:
         self._imu_scale = imu_scale
         self._max_delay_s = max_delay_s
         self._needs_person = needs_person
+        self._expected_flags = wire.FLAG_BENCH if on_bench else 0
         self._person_acted = False
         self._board_drove = False
         self._window: list[Frame] = []
@@ -102,11 +106,9 @@ class Supervisor:
         """The first half of `step`: take in a frame, and say whether the motors may run."""
         if self.state is State.STOPPED:
             return False
-        if frame.flags:
-            for flag, reason in _FLAG_FAULTS.items():
-                if frame.flags & flag:
-                    self._fault(reason)
-                    return False
+        if frame.flags and (reason := flagged_fault(frame.flags & ~self._expected_flags)):
+            self._fault(reason)
+            return False
         self._keep_time(frame.sample)
         self.controller.sense(frame.sample)
         if self.state is not State.ARMED:
@@ -177,6 +179,11 @@ class Supervisor:
         else:
             self.controller.start(samples, self.delay_s)
             self.state = State.ARMED
+
+
+def flagged_fault(flags: int) -> str | None:
+    """The key in FAULTS of what a board's flags report, if anything."""
+    return next((reason for flag, reason in _FLAG_FAULTS.items() if flags & flag), None)
 
 
 def link_delay_s(frames: Sequence[Frame]) -> float | None:

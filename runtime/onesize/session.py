@@ -37,6 +37,8 @@ class Plan:
     """None: the one stored for this board. A board that says it is virtual needs none."""
     needs_person: bool | None = None
     """Whether it arms only on a person's act. None: unless the board says that it is virtual."""
+    on_bench: bool = False
+    """Whether the link feeds the board simulated readings. If not, a board in bench mode is a fault."""
     log: LogRequest = field(default_factory=LogRequest)
     observers: Sequence[loop.Observer] = ()
     pilot: Pilot = field(default_factory=Pilot)
@@ -70,6 +72,7 @@ class Session:
             plan.policy.max_delay_s,
             needs_person=not info.virtual if plan.needs_person is None else plan.needs_person,
             dry_run=plan.dry_run,
+            on_bench=plan.on_bench,
         )
         self.odometer = Odometer()
         link.warm_up = self.controller.warm_up

@@ -134,6 +134,7 @@ def test_one_late_answer_is_no_slow_link():
         ({"flags": wire.FLAG_BOOTED}, "rebooted"),
         ({"flags": wire.FLAG_TIMED_OUT}, "timed-out"),
         ({"flags": wire.FLAG_IMU_FAILED}, "imu-failed"),
+        ({"flags": wire.FLAG_BENCH}, "on-bench"),
         ({"mode": wire.MODE_OFF}, "board-disarmed"),
     ],
 )

@@ -92,7 +92,7 @@ def _stream(frames: Sequence[Frame], damaged: int) -> tuple[Verdict, str]:
     if any(frame.flags & wire.FLAG_BOOTED for frame in frames):
         return "failed", FAULTS["rebooted"]
     if frames[-1].flags & wire.FLAG_BENCH:
-        return "failed", "the board is still on a test bench, so its readings are not its own. Reset it."
+        return "failed", FAULTS["on-bench"]
     first, last = frames[0], frames[-1]
     sent = (last.sequence - first.sequence) & 0xFFFF
     tick_s = ((last.sample.time_us - first.sample.time_us) & 0xFFFFFFFF) / 1e6 / max(sent, 1)

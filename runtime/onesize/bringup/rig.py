@@ -13,7 +13,7 @@ from onesize.body import TICK_S
 from onesize.errors import OnesizeError
 from onesize.link import Link
 from onesize.messages import Command, Frame
-from onesize.safety import FAULTS, OFF, link_delay_s
+from onesize.safety import FAULTS, OFF, flagged_fault, link_delay_s
 from onesize.sensing import Sample, to_reading
 
 Array = NDArray[np.float64]
@@ -61,9 +61,8 @@ class Rig:
         if self._cancel is not None and self._cancel.is_set():
             raise OnesizeError("stopped on request. Nothing was stored.")
         self.link.answer(command)
-        for flag, reason in ((wire.FLAG_BOOTED, "rebooted"), (wire.FLAG_IMU_FAILED, "imu-failed")):
-            if frame.flags & flag:
-                raise OnesizeError(FAULTS[reason])
+        if reason := flagged_fault(frame.flags & ~wire.FLAG_TIMED_OUT):  # A late pulse is given again.
+            raise OnesizeError(FAULTS[reason])
         # With 2 pi counts to a turn, a wheel's angle is its count.
         reading = to_reading(frame.sample, last.frame.sample, self.link.info.imu_scale, math.tau)
         turned_rad = last.turned_rad + np.multiply(reading[4:7], reading.dt_s)

@@ -75,7 +75,7 @@ def on_bench(plan: Plan, port: str, scenario: Scenario, seed: int = 0) -> Run:
         BenchLink(port, plant, scenario, seed) as link,
         cancel_on_signals() as cancel,
     ):
-        outcome = session.balance(link, prepared(plan, scenario), cancel)
+        outcome = session.balance(link, replace(prepared(plan, scenario), on_bench=True), cancel)
         findings = link.findings()
     outcome = launch.with_true_motion(outcome, link.visit.motion())
     return Run(replace(scenario, board=link.info.board), outcome, findings, time.perf_counter() - start)
