@@ -1,6 +1,6 @@
 """Run `onesize adapt` on three changed robots, then on a slope, and for fewer steps.
 
-It goes on where it stopped. Results go to docs/results/adapt.csv. Settings were tuned on seeds from 100 up.
+It goes on where it stopped. Results go to docs/results/adapt.csv. Settings were tuned on seeds from 10 up.
 """
 
 import argparse

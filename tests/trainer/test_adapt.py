@@ -17,7 +17,7 @@ from onesize.profile import load_body, parse_profile
 from onesize_sim.envs import BalancerVectorEnv
 from onesize_sim.play import OUTCOME
 from onesize_sim.tasks import STAND
-from onesize_trainer.adapt import learners, run
+from onesize_trainer.adapt import guards, learners, run
 from onesize_trainer.adapt.challenge import Challenge, around, challenge_for
 from onesize_trainer.adapt.ledger import Ledger, Round
 from onesize_trainer.run import POLICY, alone_in
@@ -90,7 +90,7 @@ def test_a_fall_forfeits_the_rest_of_its_episode():
 
 def test_ratios_falls_and_regret_of_known_runs():
     def learned(rewards, falls, scores):
-        return learners.Learned(None, [Round(100 * each, 50, 50, falls) for each in rewards], scores, 0, 0)
+        return learners.Learned(None, [Round(100 * each, 50, 50, falls) for each in rewards], scores, 0)
 
     ours, tuned = learned([0.6] * 10, 0, [0.7, 0.8, 0.9]), learned([0.5] * 10, 1, [0.7])
     figures = run.comparison(ours, tuned, learned([0.1, 0.3] + [0.45] * 8, 7, [0.5]), 0.75)
@@ -102,15 +102,37 @@ def test_ratios_falls_and_regret_of_known_runs():
 def test_the_guard_fires_near_each_bodys_own_limit():
     robots = BalancerVectorEnv(3, sim="fast")
     robots.reset(seed=0)
-    guard = learners.tilt_guard(robots.fleet.robots, 0.9)
+    guard = guards.tilt_guard(robots.fleet.robots)
     robots.fleet.robots["truth"]["pitch_rad"] = np.multiply(
         [0.85, 0.95, -0.95], limits_of(load_body("balancer")).tilt_rad
     )
     assert guard(None).tolist() == [False, True, True]
 
 
+def test_the_barrier_leaves_a_safe_action_and_allows_for_the_delay():
+    robots = BalancerVectorEnv(4, sim="fast").fleet.robots
+    robots["limits"]["rate_1_s"], robots["conditions"]["delay_s"] = 10, [0, 0, 0, math.log(2) / 10]
+    safe = guards.safe_forward(np.full(4, -0.2), np.array([0.1, 0.5, -0.95, 0.25]), robots)
+    assert safe == pytest.approx([-0.2, 1 - guards.MODE_BOUND, -1, 1 - guards.MODE_BOUND])
+
+
+def test_the_barrier_holds_up_a_robot_that_is_driven_at_random_and_charges_for_it():
+    rounds, charged = [], 0.0
+    for guarded in (False, True):
+        robots = BalancerVectorEnv(8, task=replace(STAND, seconds=2.0), sim="fast", privileged=True)
+        ledger = Ledger(robots)
+        env = guards.Barrier(ledger, robots.fleet.robots) if guarded else ledger
+        env.reset(seed=0)
+        actions = np.random.default_rng(0).uniform(-0.3, 0.3, (150, 8, 2))
+        charged = sum(env.step(each)[1].sum() for each in actions)
+        rounds += ledger.rounds(1)
+    assert rounds[0].falls >= 8 and rounds[1].falls == 0 < env.corrections
+    assert 0.5 * rounds[1].earned < charged < rounds[1].earned
+
+
 def test_the_generalist_catches_a_specialist_that_cannot_stand(monkeypatch):
-    monkeypatch.setattr(learners, "GUARD_SHARE", 0.3)
+    monkeypatch.setattr(guards, "TILT_SHARE", 0.3)
+    monkeypatch.setattr(guards, "MODE_BOUND", math.inf)
     monkeypatch.setattr(learners, "SCORINGS", 0)
     challenge = Challenge(
         around(load_body("balancer")), replace(STAND, seconds=2.0, body_units=False, blind=True)

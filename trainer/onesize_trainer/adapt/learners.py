@@ -165,7 +165,8 @@ def learn(
         if way.gate:
             guard = tilt_guard(robots.fleet.robots)
             agent = Improved(left_of(agent), right_of(blind.load_agent()), Gate(way.gate), guard)
-        collector, ppo = Collector(Holding(ledger), None, generator), Ppo(agent, settings, generator)
+        env = Holding(barrier if way.gate else ledger)
+        collector, ppo = Collector(env, None, generator), Ppo(agent, settings, generator)
         collector.reset(seed)
         scores = []
         for number in range(batches):
@@ -174,4 +175,6 @@ def learn(
                 scores.append(score(left_of(agent), challenge, scored))
             advance(size)
     hand_backs = agent.hand_backs if isinstance(agent, Improved) else 0
-    return Learned(left_of(agent), ledger.rounds(ROUNDS), scores, batches * size, hand_backs, barrier.corrections)
+    return Learned(
+        left_of(agent), ledger.rounds(ROUNDS), scores, batches * size, hand_backs, barrier.corrections
+    )

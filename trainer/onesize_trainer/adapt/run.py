@@ -13,8 +13,8 @@ from onesize.files import require_unused, write_atomically
 from onesize.policy import open_policy
 from onesize.profile import load_body
 from onesize_sim.compiled import Records
+from onesize_sim.intervals import Interval, mean_interval
 from onesize_sim.play import Episodes, play
-from onesize_sim.suites import Interval, mean_interval
 from onesize_trainer import balancer, blind
 from onesize_trainer.adapt import learners
 from onesize_trainer.adapt.challenge import Challenge, challenge_for, rewards_of
@@ -26,7 +26,7 @@ from onesize_trainer.run import POLICY, alone_in, command_line
 
 FORMAT_VERSION = 1
 RESULTS, REJECTED, _UNCHECKED = "results.json", "rejected.onnx", ".unchecked.onnx"
-LEAST_EPISODES, MOST_EPISODES, STEPS_FOR_AN_EPISODE = 4, 100, 2500  # of a scoring
+LEAST_EPISODES, MOST_EPISODES, STEPS_FOR_AN_EPISODE = 4, 200, 1250  # of a scoring
 MAX_LOSS = 0.05  # of the generalist's reward
 MAX_FALL_RATE = 0.5
 
@@ -62,10 +62,8 @@ def checked(ours: Records, generalists: Records) -> Check:
     rewards = rewards_of(ours), rewards_of(generalists)
     interval = mean_interval(rewards[0] - rewards[1])
     assert interval
-    falls = (float((each["fell"] | each["stopped"]).mean()) for each in (ours, generalists))
-    return Check(
-        len(ours), float(rewards[0].mean()), float(rewards[1].mean()), interval, next(falls), next(falls)
-    )
+    falls = [float((each["fell"] | each["stopped"]).mean()) for each in (ours, generalists)]
+    return Check(len(ours), float(rewards[0].mean()), float(rewards[1].mean()), interval, falls[0], falls[1])
 
 
 def comparison(ours: Learned, tuned: Learned, scratch: Learned, generalist_score: float) -> dict[str, float]:
@@ -79,7 +77,8 @@ def comparison(ours: Learned, tuned: Learned, scratch: Learned, generalist_score
     figures |= {f"falls{name}": sum(part.falls for part in each.rounds) for name, each in named.items()}
     figures |= {f"regret{name}": best - mean(each.rewards) for name, each in named.items()}
     figures |= {f"score{name}": median(each.scores) for name, each in named.items()}
-    return figures | {"score_generalist": generalist_score, "hand_backs": ours.hand_backs}
+    guarded = {"hand_backs": ours.hand_backs, "corrections": ours.corrections}
+    return figures | {"score_generalist": generalist_score} | guarded
 
 
 def _learn(way: Way, challenge: Challenge, options: Options, scored: Episodes) -> Learned:
