@@ -1,7 +1,5 @@
 """The runs of the bi-hemispheric paper: meta-train the generalists, then each task, agent and seed."""
 
-import math
-from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -86,7 +84,7 @@ def _learning(protocol: Protocol, task: str, name: str, seed: int, folder: Path)
             inherit(left, right)
             left.embedding.data[list(protocol.hidden)] = 0  # the generalist never trained these rows
             agent = Improved(left, right_of(right), Gate(protocol.gate))
-    rounds, bodies = math.ceil(protocol.steps / protocol.round_steps), bodies_of(task)
+    rounds, bodies = protocol.rounds, bodies_of(task)
     scored = scoring_rounds(rounds, protocol.scorings)
     with closing(Rounds(lambda _: bodies, protocol.episode_steps)) as apart:
 
@@ -118,12 +116,12 @@ def jobs(plan: Plan) -> list[Job]:
     require_among("agent", plan.agents, AGENTS)
     if protocol.steps < (least := round(protocol.round_steps / metrics.WINDOW)):
         raise InputError(f"--steps must be at least {least}, so that a fifth of the run holds whole episodes")
-    steps = math.ceil(protocol.steps / protocol.round_steps) * protocol.round_steps
+    steps = protocol.rounds * protocol.round_steps
     warm = plan.warm_start and protocol.warm_steps > 0
     start = "warm" if warm else "cold"
     for seed in protocol.seeds:
         for task in protocol.tasks:
-            for name in _in_order(plan.agents):
+            for name in sorted(plan.agents, key=AGENTS.index):
                 units, needs = _GENERALIST_UNITS.get(name), None
                 if units:
                     needs = f"{protocol.name}/meta/{start}-{units}", bi_meta.WEIGHTS
@@ -137,10 +135,6 @@ def jobs(plan: Plan) -> list[Job]:
                 )
                 found.setdefault(folder, Job(folder, work, needs))
     return list(found.values())
-
-
-def _in_order(agents: Sequence[str]) -> list[str]:
-    return [name for name in AGENTS if name in agents]
 
 
 def records(out: Path) -> list[Record]:

@@ -1,5 +1,6 @@
 """The settings of the bi-hemispheric experiments: the paper's, and ours, which are scaled down."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -41,6 +42,10 @@ class Protocol:
     @property
     def round_steps(self) -> int:
         return len(SUB_TASKS) * self.episode_steps
+
+    @property
+    def rounds(self) -> int:
+        return math.ceil(self.steps / self.round_steps)
 
 
 _OUR_PPO = PpoSettings(

@@ -120,7 +120,8 @@ def write_report(found: Sequence[Record], out: Path) -> Path:
         "# The bi-hemispheric agent, reproduced",
         "All runs are simulated, on Meta-World. `paper` is our build of the paper's agent, and `right` is "
         "the right hemisphere alone. Unless it is marked otherwise, a generalist had a warm start from the "
-        "three Tier-1 scripted experts, which the paper's did not. A ratio is **the median over seeds** "
+        "three Tier-1 scripted experts, which the paper's did not. The left hemisphere of `improved` starts "
+        "with the right's features. A ratio is **the median over seeds** "
         f"(least–greatest; seeds). One marked †, and hollow in a figure, does not count: left-only was not "
         f"seen to reach {LEARNED:g} times the random agent's reward. Figures at the end are without "
         "exploration, and those of a bi-hemispheric agent are its left hemisphere's alone. Curves are "

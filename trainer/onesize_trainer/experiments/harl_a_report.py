@@ -11,7 +11,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from scipy import stats
 
 from onesize.files import write_atomically
-from onesize_sim.suites import rate_interval
+from onesize_sim.intervals import rate_interval
 from onesize_trainer.experiments.harl_a import EXPERT, Record
 from onesize_trainer.experiments.outputs import POINTS, REPORT, RESULTS, table, write_csv, write_figure
 from onesize_trainer.recipe import METHODS
