@@ -22,7 +22,6 @@ FORKS.set_forkserver_preload(
         "onesize_trainer.run",
         "matplotlib.figure",
         "scipy.optimize",
-        "torch._dynamo",
         "torch.onnx",
     ]
 )

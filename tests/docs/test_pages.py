@@ -6,7 +6,9 @@ import runpy
 import typer.main
 from doc_blocks import FENCED, PAGES, ROOT
 
+from onesize import safety
 from onesize.cli import onesize_app
+from onesize_sim.hil import scenario
 
 
 def prose(page):
@@ -79,3 +81,8 @@ def test_source_files_in_the_text_exist():
         if not any(file.endswith(f"/{name}") for file in files)
     ]
     assert not wrong
+
+
+def test_every_stop_and_every_fault_is_explained():
+    for page, names in (("docs/deploy.md", safety.FAULTS), ("docs/hil.md", scenario.FAULTS)):
+        assert not [name for name in names if f"`{name}`" not in prose(ROOT / page)], page
