@@ -175,3 +175,8 @@ def step(world: World, robots: Records, row: int) -> tuple[float, ...]:
             world.push(push_n)
         left_nm, right_nm, push_n = _torques(robots, row, substep, *world.substep(left_nm, right_nm))
     return world.base()
+
+
+def compile_step(spare: Records) -> None:
+    """Have `step` ready, with no world. It changes the record."""
+    _torques(spare, 0, 0, 0.0, 0.0, 0.0, 0.0)

@@ -1,7 +1,6 @@
 """One PyBullet robot with its motors and sensors, as a board sees it: duty in, raw counts out."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from onesize_sim.episode import set_up
 from onesize_sim.sensors import IMU_SCALE
 from onesize_sim.state import MAX_DELAY_S, ROBOT, Conditions, Robot, Truth
 
-__all__ = ["IMU_SCALE", "Conditions", "Plant", "compile_models"]
+__all__ = ["IMU_SCALE", "Conditions", "Plant"]
 
 
 @kernel
@@ -66,6 +65,9 @@ class Plant:
         self.world.build(self.records[0])
         self._held_frame = 0
         _sense(self.records, 0)
+        # Left to the first free step, compiling would look to a host like a lost link.
+        _command(spare := self.records.copy(), 0.0, 0.0, 0.0)
+        bullet.compile_step(spare)
 
     @property
     def truth(self) -> Truth:
@@ -104,10 +106,3 @@ class Plant:
 
     def close(self) -> None:
         self.world.close()
-
-
-def compile_models(body: Body) -> None:
-    """Do this before a host waits: in mid-run the pause would look like a lost link."""
-    with closing(Plant(body)) as plant:
-        plant.release()
-        plant.step(0.0, 0.0, 0.0)

@@ -19,7 +19,7 @@ from onesize.figures import Motion
 from onesize.limits import FALL_RAD, NOMINAL_DELAY_S
 from onesize.sensing import Sample
 from onesize_sim.board import Arrival, Board, Motors, PythonBoard
-from onesize_sim.plant import IMU_SCALE, Plant, compile_models
+from onesize_sim.plant import IMU_SCALE, Plant
 from onesize_sim.terminal import Terminal
 
 ANSWER_WAIT_S = 5.0
@@ -134,7 +134,6 @@ class VirtualRobot:
         self._host_keeps_up = True
         self._due = 0.0
         self.visit = self._new_visit()
-        compile_models(self.visit.plant.body)
         self.terminal = Terminal()
 
     def serve(self, stop: threading.Event) -> None:

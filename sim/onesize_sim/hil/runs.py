@@ -66,10 +66,9 @@ def emulate(plan: Plan, scenario: Scenario, seed: int = 0, realtime: bool = Fals
 def on_bench(plan: Plan, port: str, scenario: Scenario, seed: int = 0) -> Run:
     """The result's scenario names the board that answered."""
     from onesize_sim.hil.bench import BenchLink
-    from onesize_sim.plant import Plant, compile_models
+    from onesize_sim.plant import Plant
 
     start = time.perf_counter()
-    compile_models(plan.body)
     with (
         contextlib.closing(Plant(plan.body, seed=seed)) as plant,
         BenchLink(port, plant, scenario, seed) as link,
