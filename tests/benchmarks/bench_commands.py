@@ -195,7 +195,8 @@ COMMANDS = [
     ),
     Row(
         "reproduce bi-hemispheric",
-        lambda: onesize("reproduce bi-hemispheric --quick --agents left-only --steps 50000 --out a"),
+        lambda n: onesize(f"reproduce bi-hemispheric --quick --agents left-only --out a --steps {n}"),
+        *(50_000, "steps"),
         once=True,
     ),
     Row("robot show", lambda: onesize("robot show balancer")),
