@@ -27,6 +27,7 @@ from onesize_sim.tasks import Task
 
 OBSERVED = len(observation.LAYOUT)
 PRIVILEGED = 18  # columns of true state that follow the observation, for a critic
+MODE_COST = OBSERVED + 4  # the column that grows as the unstable mode leaves the commanded speed
 SETTLE_TICKS = round(1.0 / TICK_S)
 QUIET_TICKS = 2 * SETTLE_TICKS  # action change is counted once the release has died away
 _EPISODE_STREAM = 2

@@ -13,7 +13,6 @@ from onesize_sim import families, tasks
 from onesize_sim.compiled import Records
 from onesize_sim.families import Family, Points
 from onesize_sim.fleet import Sim
-from onesize_sim.intervals import Interval as Interval
 from onesize_sim.intervals import mean_interval, paired_ratio, rate_interval
 from onesize_sim.play import Episodes, play
 from onesize_sim.tasks import Task

@@ -17,8 +17,9 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import torch
+from sb3_env import Adapted
 from stable_baselines3 import PPO
-from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
 from onesize.policy_file import Graph
 from onesize_sim.catalogue.names import family_named
@@ -32,33 +33,6 @@ CASES = {
     "cartpole": ("cartpole-pole", 4_000_000, "CartPole-v1", 2),
     "walker": ("walker-whole-c", 2_000_000, "BipedalWalker-v3", 4),
 }
-
-
-class Adapted(VecEnv):
-    """A Gymnasium vector environment as it is. Its restarts count as steps, which favours the peer."""
-
-    def __init__(self, env):
-        self.env, self.infos = env, [{}] * env.num_envs
-        self.num_envs = env.num_envs
-        super().__init__(env.num_envs, env.single_observation_space, env.single_action_space)
-
-    def reset(self):
-        return self.env.reset(seed=0)[0]
-
-    def step_async(self, actions):
-        self.actions = actions
-
-    def step_wait(self):
-        seen, rewards, terminated, truncated, _ = self.env.step(self.actions)
-        return seen, rewards, terminated | truncated, self.infos
-
-    def close(self):
-        self.env.close()
-
-    def get_attr(self, *_, **__):
-        return [None] * self.num_envs
-
-    set_attr = env_method = env_is_wrapped = get_attr
 
 
 def ways_to_step(stock, count):

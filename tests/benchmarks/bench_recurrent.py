@@ -14,8 +14,8 @@ import numpy as np
 import torch
 from gymnasium.vector import AutoresetMode, VectorEnv
 from sb3_contrib import RecurrentPPO
+from sb3_env import Adapted
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
-from stable_baselines3.common.vec_env import VecEnv
 
 from onesize_trainer.ppo import Ppo
 from onesize_trainer.recipe import MemorySettings, PpoSettings
@@ -29,7 +29,7 @@ BATCHES = 3
 
 class Noise(VectorEnv):
     metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}  # noqa: RUF012
-    num_envs = SETTINGS.envs
+    num_envs, single_observation_space, single_action_space = SETTINGS.envs, OBSERVATIONS, ACTIONS
 
     def reset(self, *, seed=None, options=None):
         self.rows = np.random.default_rng(0).standard_normal((EPISODE, self.num_envs, 39), np.float32)
@@ -41,27 +41,6 @@ class Noise(VectorEnv):
         self.count = (self.count + 1) % EPISODE
         rows, ended = self.rows[self.count], np.full(self.num_envs, self.count == 0)
         return rows, rewards, np.zeros_like(ended), ended, {"final_obs": rows}
-
-
-class NoiseForSb3(VecEnv):
-    def __init__(self):
-        self.env = Noise()
-        super().__init__(SETTINGS.envs, OBSERVATIONS, ACTIONS)
-
-    def reset(self):
-        return self.env.reset()[0]
-
-    def step_async(self, actions):
-        self.outcome = self.env.step(actions)
-
-    def step_wait(self):
-        rows, rewards, _, ended, _ = self.outcome
-        return rows, rewards, ended, [{}] * self.num_envs
-
-    def get_attr(self, *_, **__):
-        return [None] * self.num_envs
-
-    close = set_attr = env_method = env_is_wrapped = get_attr
 
 
 class Embedding(BaseFeaturesExtractor):
@@ -98,7 +77,7 @@ def theirs(width, horizon):
         "activation_fn": torch.nn.ReLU,
     }
     steps = {"n_steps": horizon, "batch_size": SETTINGS.minibatch, "n_epochs": SETTINGS.epochs}
-    model = RecurrentPPO("MlpLstmPolicy", NoiseForSb3(), policy_kwargs=net, device="cpu", seed=0, **steps)
+    model = RecurrentPPO("MlpLstmPolicy", Adapted(Noise()), policy_kwargs=net, device="cpu", seed=0, **steps)
     return model.policy, lambda: model.learn(SETTINGS.envs * SETTINGS.horizon, reset_num_timesteps=False)
 
 

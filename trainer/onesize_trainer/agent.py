@@ -39,8 +39,8 @@ class Mlp(nn.Module):
         self.biases = nn.ParameterList(torch.zeros(1, 1, size) for size in sizes[1:])
 
     def forward(self, x: Tensor) -> Tensor:
-        # Iterating over a ParameterList costs as much as a small layer does.
-        layers = zip(self.weights.parameters(False), self.biases.parameters(False), strict=True)
+        # The public ways to go through a ParameterList cost as much as a small layer does.
+        layers: Any = zip(self.weights._parameters.values(), self.biases._parameters.values(), strict=True)
         for layer, (weight, bias) in enumerate(layers):
             x = torch.baddbmm(bias.to(x.dtype), x.relu_() if layer else x, weight.to(x.dtype))
         return x.float()

@@ -1,5 +1,6 @@
 """The balancer's recipe: an expert on one robot, the method on many, and a last stage in PyBullet."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -8,26 +9,28 @@ from onesize import observation
 from onesize.body import TICK_S
 from onesize_sim import families
 from onesize_sim.envs import BalancerVectorEnv
+from onesize_sim.episode import MODE_COST
 from onesize_sim.families import Draw, Family
 from onesize_sim.fleet import Sim
-from onesize_sim.tasks import NOMINAL, TRAINING, Task
+from onesize_sim.tasks import TRAINING, Task
 from onesize_trainer import blind
 from onesize_trainer.holding import Holding
-from onesize_trainer.recipe import ALL_METHODS, Env, PpoSettings, ProbeSettings, Recipe, Request, Stage
+from onesize_trainer.recipe import ALL_METHODS, Aid, Env, PpoSettings, ProbeSettings, Recipe, Request, Stage
 
 STEPS = {"fast": 120_000_000, "pybullet": 1_000_000}
-EXPERT_STEPS = {"fast": 600_000, "pybullet": 400_000}
-WARM_UP_SHARE, MAX_WARM_UP_STEPS = 0.3, 3_000_000
+EXPERT_STEPS = {"fast": 500_000, "pybullet": 400_000}
+# To drive forwards a balancer must first roll back, so a beginner's reward tells it the wrong way.
+# The unstable mode is the speed that it is bound for, and a charge on that tells it the right way at once.
+AID_SHARE, MAX_AID_STEPS = 0.5, 3_000_000
 FINISH_SHARE, MAX_FINISH_STEPS = 0.002, 200_000
 RANGE_MARGIN = 1.15  # training also told the policy of bodies up to 30% off these
 
-# To drive forwards it must first roll back. With timid exploration or a low rate it only learns to stand.
 FAST = PpoSettings(
     hidden=(128, 64),
     critic_hidden=(128, 128),
-    learning_rate=3e-3,
+    learning_rate=2e-3,
     gamma=0.995,
-    initial_std=0.4,
+    initial_std=0.3,
     final_std=0.05,
     smoothness=0.3,
 )
@@ -50,15 +53,13 @@ EXPERT = {
         minibatch=2048,
         learning_rate=1e-2,
         final_learning_rate=2e-3,
-        gamma=0.99,
-        gae_lambda=0.92,
-        initial_std=0.8,
-        final_std=0.5,
+        gamma=0.98,
+        clip=0.4,
+        initial_std=0.6,
+        final_std=0.2,
     ),
     "pybullet": _SLOW_EXPERT,
 }
-# Driving is learned far sooner in clean conditions. The rough ones are left to the modification net.
-CLEAN = replace(NOMINAL, seconds=6.0, seconds_spread=0.8, start_tilt_share=0.3, gap_low_s=1.0, gap_high_s=2.5)
 PROBES = {"fast": ProbeSettings(share=0.1), "pybullet": ProbeSettings(bodies=8, envs=2)}
 
 
@@ -93,11 +94,10 @@ def recipe(request: Request) -> Recipe:
         ppo: PpoSettings,
         probes: ProbeSettings | None,
         task: Task = task,
-        holds: bool = task.blind or request.sim == "fast",
     ) -> Stage:
         def make_env(count: int, draw: Draw) -> Env:
             env = BalancerVectorEnv(count, robots, task=task, sim=sim, privileged=True, draw=draw)
-            return Holding(env, task.body_units) if holds else env
+            return Holding(env, task.body_units) if task.blind or request.sim == "fast" else env
 
         return Stage(name, steps, make_env, ppo, probes)
 
@@ -110,16 +110,16 @@ def recipe(request: Request) -> Recipe:
     finish_steps = min(round(FINISH_SHARE * steps), MAX_FINISH_STEPS) if sim == "fast" else 0
     long_steps = steps // 3 if task.blind and sim == "fast" else 0
     stages = [stage(sim, steps - long_steps - finish_steps, family, sim, ppo, PROBES[sim])]
-    if sim == "fast" and ALL_METHODS[request.method].sees_expert:
-        stages[0] = replace(stages[0], warm_up_steps=min(round(WARM_UP_SHARE * steps), MAX_WARM_UP_STEPS))
     if long_steps:
         stages.append(
             stage("long", long_steps, family, sim, blind.for_long_episodes(ppo), None, blind.LONG_TASK)
         )
     if finish_steps:
         stages.append(stage("pybullet", finish_steps, family, "pybullet", finish, None))
-    expert_task = CLEAN if sim == "fast" else task
-    expert = stage("expert", min(EXPERT_STEPS[sim], steps), home, sim, EXPERT[sim], None, expert_task, False)
+    expert = stage("expert", min(EXPERT_STEPS[sim], steps), home, sim, EXPERT[sim], None)
+    if sim == "fast" and not task.blind:
+        expert = replace(expert, aid=Aid(MODE_COST, math.inf))
+        stages[0] = replace(stages[0], aid=Aid(MODE_COST, min(AID_SHARE * steps, MAX_AID_STEPS)))
     return Recipe(
         layout=observation.LAYOUT,
         features=observation.FEATURE_COUNT,

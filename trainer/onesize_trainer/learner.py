@@ -130,13 +130,14 @@ class Learner:
                 horizon = min(settings.horizon, chunks * settings.chunk)
                 cost = horizon * settings.envs
                 rate = self.ppo.schedule(progress.stage_steps / stage.steps)
+                if stage.aid:
+                    collector.charge = stage.aid.column, max(1 - progress.stage_steps / stage.aid.steps, 0)
                 self._begin_trials(collector, settings)
                 batch = collector.collect(agent, replace(settings, horizon=horizon))
                 # The first batch only sets the normaliser.
                 if agent.observations.count:
                     agent.track_returns(batch.returns)
-                    warm = min(progress.stage_steps / stage.warm_up_steps, 1) if stage.warm_up_steps else 1
-                    figures = self.ppo.update(batch, rate, warm**2)
+                    figures = self.ppo.update(batch, rate)
                 agent.track_observations(batch.rows)
                 figures |= {"reward": batch.mean_reward, "failures_per_1000_steps": 1000 * batch.failure_rate}
             if not np.isfinite(list(figures.values())).all():

@@ -59,8 +59,8 @@ class Ppo:
             )
         return settings.learning_rate + done * (settings.final_learning_rate - settings.learning_rate)
 
-    def update(self, batch: Batch, learning_rate: float, actor_share: float = 1.0) -> dict[str, float]:
-        """Gives the last minibatch's losses. A feed-forward actor learns at this share of the rate."""
+    def update(self, batch: Batch, learning_rate: float) -> dict[str, float]:
+        """Gives the last minibatch's losses."""
         agent, settings = self.agent, self.settings
         weights = batch.valid if batch.memory is None else batch.valid * batch.memory.reinforced
         count = weights.sum((0, 2), keepdim=True).clamp(min=1)
@@ -77,8 +77,7 @@ class Ppo:
             .split(settings.minibatch // settings.chunk)
         ]
         if isinstance(agent, Agent):
-            rates = {"actor": actor_share * learning_rate, "critic": learning_rate}
-            return self._update_apart(agent, batch, advantages, minibatches, rates)
+            return self._update_apart(agent, batch, advantages, minibatches, learning_rate)
         return self._update_together(agent, batch, advantages, minibatches, learning_rate)
 
     def _actor_loss(
@@ -98,7 +97,7 @@ class Ppo:
         return loss
 
     def _update_apart(
-        self, agent: Agent, batch: Batch, scaled: Tensor, minibatches: list[Tensor], rates: dict[str, float]
+        self, agent: Agent, batch: Batch, scaled: Tensor, minibatches: list[Tensor], rate: float
     ) -> dict[str, float]:
         settings, copies = self.settings, agent.copies
         targets = (batch.returns - agent.returns.mean) / agent.returns.std
@@ -128,7 +127,7 @@ class Ppo:
                 shrink = (settings.max_grad_norm / norms.clamp(min=settings.max_grad_norm)).view(-1, 1, 1)
                 for parameter, gradient in zip(parameters, gradients, strict=True):
                     parameter.grad = gradient * shrink
-                self.optimisers[name].step(rates[name])
+                self.optimisers[name].step(rate)
             return loss.item()
 
         critic = _second_core(os.getpid()).submit(descend, "critic", agent.critic, critic_loss)

@@ -103,6 +103,13 @@ class ProbeSettings:
         return self.bodies * self.envs * (self.trial + learning * (self.trial + self.updates * self.horizon))
 
 
+class Aid(NamedTuple):
+    """A share of each reward, given by this column of a row, is held back. That fades over these steps."""
+
+    column: int
+    steps: float
+
+
 @dataclass(frozen=True)
 class Stage:
     """`make_env(count, draw)` gives rows of features, then morphology, then whatever only the critic sees.
@@ -115,8 +122,7 @@ class Stage:
     make_env: Callable[[int, Draw], Env]
     ppo: PpoSettings
     probes: ProbeSettings | None = None  # without them the sampler learns nothing in this stage
-    # A new critic's advice undoes what an expert knows, so over these steps the actor's rate rises from 0.
-    warm_up_steps: int = 0
+    aid: Aid | None = None
 
 
 @dataclass(frozen=True)

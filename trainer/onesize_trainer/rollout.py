@@ -83,6 +83,7 @@ class Collector:
         self.env, self.expert, self.generator = env, expert, generator
         self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         self._info: dict[str, Any] = {}  # of the last step
+        self.charge = 0, 0.0  # a column and its weight, which give a share of each reward to hold back
 
     def reset(self, seed: int, points: NDArray[np.float64] | None = None) -> None:
         self.rows, _ = self.env.reset(seed=seed, options=None if points is None else {"points": points})
@@ -102,6 +103,9 @@ class Collector:
         """Rows of reward, terminated, truncated and valid; and last observations, if a restart hid some."""
         self.rows, reward, terminated, truncated, info = self.env.step(to_numpy(actions))
         ended, last, self._info = terminated | truncated, None, info.get("final_info", info)
+        column, weight = self.charge
+        if weight:
+            reward = reward * (1 - weight * self.rows[:, column])
         outcome = np.array([reward, terminated, truncated, ~self._restarting], np.float32)
         if self._mode == AutoresetMode.NEXT_STEP:
             self._restarting = ended

@@ -153,13 +153,15 @@ def _export(learner: Learner, request: Request, method: str, path: Path) -> floa
     return export(learner.agent, learner.expert, learner.recipe, request.env, method, command, path)
 
 
-def train_expert(folder: Path, request: Request, recipe: Recipe, device: str = "cpu") -> Progress:
+def train_expert(
+    folder: Path, request: Request, recipe: Recipe, device: str = "cpu", observer: Observer | None = None
+) -> Progress:
     """Unless the folder has its expert already."""
     expert = Learner(
         recipe, [recipe.expert], ALL_METHODS["ppo"], None, request.seed, folder / EXPERT_CHECKPOINT, device
     )
     if not (folder / EXPERT).exists():
-        _learn(expert, folder / "curves" / "expert")
+        _learn(expert, folder / "curves" / "expert", observer)
         _export(expert, request, "expert", folder / EXPERT)
     return expert.progress
 
