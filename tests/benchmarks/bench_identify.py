@@ -11,7 +11,6 @@ import io
 import itertools
 import sys
 import tempfile
-import threading
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -27,7 +26,7 @@ from onesize_sim.fit.gap import measure_gap
 from onesize_sim.fit.identify import identify
 from onesize_sim.fit.trace import trace_of
 from onesize_sim.plant import Conditions, Plant
-from onesize_sim.virtual import VirtualRobot
+from onesize_sim.virtual import VirtualRobot, serving
 
 DESK_BOT = b"""
 name = "desk-bot"
@@ -47,20 +46,10 @@ WORN = Conditions(dead_zone_left=0.1, dead_zone_right=0.06, backlash_rad=0.03, n
 
 
 def record(path, told, true, conditions, delay_s):
-    with contextlib.closing(Plant(true)) as plant:  # Compile before a host waits.
-        plant.release()
-        plant.step(0, 0, 0)
-    robot, stop = VirtualRobot(lambda: Plant(true, conditions), link_delay_s=delay_s), threading.Event()
-    thread = threading.Thread(target=robot.serve, args=(stop,))
-    thread.start()
-    try:
-        with Link(robot.terminal.path) as link, contextlib.redirect_stderr(io.StringIO()):
-            plan = session.Plan(told, Excited(open_policy(None)), 30, log=LogRequest(path), status_line=False)
-            return session.balance(link, plan).stop.reason
-    finally:
-        stop.set()
-        thread.join()
-        robot.close()
+    robot = VirtualRobot(lambda: Plant(true, conditions), link_delay_s=delay_s)
+    with serving(robot), Link(robot.terminal.path) as link, contextlib.redirect_stderr(io.StringIO()):
+        plan = session.Plan(told, Excited(open_policy(None)), 30, log=LogRequest(path), status_line=False)
+        return session.balance(link, plan).stop.reason
 
 
 def trial(told, strength, com, conditions, delay_s):

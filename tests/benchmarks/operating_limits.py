@@ -7,6 +7,7 @@ import math
 from dataclasses import replace
 
 from onesize_sim import suites
+from onesize_sim.intervals import rate_interval
 
 EPISODES = 300
 SWEEPS = {
@@ -28,7 +29,7 @@ if __name__ == "__main__":
             success = suites.score(None, replace(suite, task=replace(suite.task, **changes(value))), 0).task[
                 "success"
             ]
-            low, high = suites.rate_interval(success)
+            low, high = rate_interval(success)
             print(f"| {name} | {value} | {success.mean():.1%} ({low:.1%} to {high:.1%}) |", flush=True)
             if success.mean() < 0.95:
                 break
