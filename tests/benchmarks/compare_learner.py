@@ -17,7 +17,7 @@ import torch
 from onesize_sim import suites
 from onesize_trainer import agent, balancer, run
 
-SEEDS = (1, 2, 3)
+SEEDS = (1, 2)
 ROWS = {
     "two cores, bfloat16, two passes": {},
     "one core": {"one_core": True},

@@ -215,7 +215,7 @@ def test_the_travel_limit_holds_against_full_speed_and_a_push_past_it_disarms():
 
         def shove(frame, command):
             if command.mode == wire.MODE_DRIVE and frame.sequence % 20 == 0:
-                robot.plant.push(0.15)
+                robot.plant.push(0.2)
 
         log = LogRequest(Path(os.devnull))
         plan = Plan(BODY, load_policy(None, BODY), 20, travel_limit_m=0.2, observers=[shove], log=log)

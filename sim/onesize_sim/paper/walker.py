@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -12,11 +12,9 @@ from numpy.typing import NDArray
 from onesize_sim.batch import BOUND, BatchVectorEnv, Outcome, Starts
 from onesize_sim.catalogue.family import DrawBodies, Env, EnvFamily
 from onesize_sim.paper import drawing, terrain
+from onesize_sim.paper.walker_fast import FastWorlds
 from onesize_sim.paper.walker_world import STATE, STEP_S, TORQUE_NM, Box2dWorlds, WalkerBody
 from onesize_sim.workers import spread
-
-if TYPE_CHECKING:
-    from onesize_sim.paper.walker_fast import FastWorlds
 
 FEATURES, EPISODE_STEPS, SUCCESS_RETURN, FALL_REWARD = 24, 1600, 250.0, -100.0
 HOME = dataclasses.asdict(WalkerBody())
@@ -48,14 +46,6 @@ class Aids:
     once: bool = False  # a row rests after its first episode, which is all that scoring reads
 
 
-def _worlds(count: int, fast: bool) -> "FastWorlds | Box2dWorlds":
-    if not fast:
-        return Box2dWorlds(count)
-    from onesize_sim.paper.walker_fast import FastWorlds  # Numba takes half a second to load.
-
-    return FastWorlds(count)
-
-
 class Walkers:
     """A body's columns are the `varied` figures of `WalkerBody`."""
 
@@ -65,7 +55,7 @@ class Walkers:
         self.observation_space: gym.Space[Any] = gym.spaces.Box(-BOUND, BOUND, (FEATURES,))
         self.action_space: gym.Space[Any] = gym.spaces.Box(-1, 1, (4,))
         self._varied, self._aids = varied, aids
-        self.physics = _worlds(count, aids.fast)
+        self.physics = FastWorlds(count) if aids.fast else Box2dWorlds(count)
         self._heights_m = np.zeros((count, terrain.POINTS))
         self._progress, self._returns, self._steps = np.zeros((3, count))
 
