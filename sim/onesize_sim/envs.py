@@ -13,6 +13,7 @@ from onesize.body import TICK_S, Body
 from onesize.errors import InputError
 from onesize.observation import Floats
 from onesize_sim import families
+from onesize_sim.batch import BOUND
 from onesize_sim.clip import Pose
 from onesize_sim.compiled import Records
 from onesize_sim.families import Draw, Family
@@ -23,7 +24,6 @@ from onesize_sim.tasks import Task, task_named
 Size = float | tuple[float, float]
 MAX_SECONDS = 1e12
 _POOL = 256  # bodies drawn at a time
-_BOUND = float(np.finfo(np.float32).max)
 
 
 def _family(robot: str | Family, size: Size) -> Family:
@@ -46,7 +46,7 @@ def _task(task: str | Task, seconds: float | None) -> Task:
 
 
 def _spaces(fleet: Fleet) -> tuple[gym.Space[Any], gym.Space[Any]]:
-    return gym.spaces.Box(-_BOUND, _BOUND, fleet.seen.shape[1:]), gym.spaces.Box(-1, 1, (2,))
+    return gym.spaces.Box(-BOUND, BOUND, fleet.seen.shape[1:]), gym.spaces.Box(-1, 1, (2,))
 
 
 class BalancerEnv(gym.Env[Floats, Floats]):
